@@ -1,0 +1,1 @@
+dunnock_floor(cpu dunnock_schedule)

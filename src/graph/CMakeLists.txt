@@ -1,0 +1,1 @@
+dunnock_floor(graph dunnock_core)

@@ -1,0 +1,1 @@
+dunnock_floor(schedule dunnock_graph)
