@@ -8,8 +8,10 @@ include(cmake/floors.cmake)
 
 add_subdirectory(src/core)
 add_subdirectory(src/graph)
+add_subdirectory(src/passes)
 add_subdirectory(src/schedule)
 add_subdirectory(src/cpu)
+add_subdirectory(src/workflows)
 
 if(DUNNOCK_TESTS)
   enable_testing()

@@ -1,0 +1,9 @@
+// All of dunnock's C++ interface.
+#pragma once
+
+#include "dunnock/bench.h"
+#include "dunnock/data.h"
+#include "dunnock/error.h"
+#include "dunnock/inspect.h"
+#include "dunnock/model.h"
+#include "dunnock/quantize.h"

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dunnock/isa.h"
+#include "dunnock/preprocessing.h"
+#include "dunnock/tensor.h"
+
+namespace dunnock {
+
+/// An input or an output, as the model's file declares it.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  /// For one sample, if the batch is free.
+  Shape shape;
+  /// The real value of a code is scale * (code - zero_point). The scale is 0 if not quantized.
+  float scale = 0;
+  int32_t zero_point = 0;
+};
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+struct RunOptions {
+  /// The most to use. Work too small to gain from them stays on the calling thread.
+  int threads = 1;
+  /// By default, the fastest that this machine has.
+  std::optional<Isa> isa;
+};
+
+class ModelState;
+
+/// A network that never changes. Copies are cheap and share their weights and compiled kernels,
+/// and any number of threads may use one at once. Refusals throw Error.
+class Model {
+ public:
+  /// Reads an ONNX or TFLite file.
+  static Model load(const std::filesystem::path& path, const RunOptions& options = {});
+  /// Writes one self-contained ONNX file, whole or not at all.
+  void save(const std::filesystem::path& path) const;
+  /// The bytes that save() writes.
+  std::string to_onnx() const;
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// Axis 0 may hold any number of samples, if the model leaves it free or has 1 there. The first
+  /// run compiles the model.
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  NamedTensors run(const NamedTensors& inputs) const;
+  /// For a model with one input and one output.
+  Tensor run(const Tensor& input) const;
+  /// Reuses `outputs`, so that a second run at one batch size allocates nothing.
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) const;
+
+  const RunOptions& options() const;
+  Model with_options(const RunOptions& options) const;
+
+  /// How a sample becomes an input, and what the outputs are called. It is saved with the model.
+  Preprocessing preprocessing() const;
+  Model with_preprocessing(const Preprocessing& preprocessing) const;
+
+  /// For dunnock's own workflows.
+  explicit Model(std::shared_ptr<const ModelState> state) : state_(std::move(state)) {}
+  const ModelState& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const ModelState> state_;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dunnock/data.h"
+#include "dunnock/model.h"
+
+namespace dunnock {
+
+struct QuantizeOptions {
+  /// A larger set gives a seeded sample of this size.
+  int64_t calibration_samples = 256;
+  /// The most held-out samples to score on. 0 skips scoring.
+  int64_t scored_samples = 1000;
+  uint64_t seed = 0;
+  Progress progress;
+};
+
+/// The model before and after, on samples that calibration did not see.
+struct QuantizeScore {
+  int64_t samples = 0;
+  /// Whether they are a share of the only split, and not a test split.
+  bool is_held_out = false;
+  /// Top-1 in percent, if the samples have labels.
+  std::optional<double> accuracy_before;
+  std::optional<double> accuracy_after;
+  /// The percentage of samples whose top class is unchanged, if the output is a row of scores.
+  std::optional<double> agreement;
+  /// Of the worst output, with the original's as the signal. Infinite if nothing changed.
+  double signal_to_noise_db = 0;
+};
+
+struct QuantizeReport {
+  int64_t bytes_before = 0;
+  int64_t bytes_after = 0;
+  /// Without data the activations stay float: the file shrinks, but runs no faster.
+  bool is_weights_only = false;
+  int64_t calibration_samples = 0;
+  /// The layers that compute in float although there was data, by the names of inspect().
+  std::vector<std::string> float_layers;
+  std::optional<QuantizeScore> score;
+  /// Sentences for the user: what was not done, and why.
+  std::vector<std::string> notes;
+};
+
+struct Quantized {
+  Model model;
+  QuantizeReport report;
+};
+
+/// int8 weights and activations. Inputs and outputs keep their types, and layers that are
+/// quantized already keep their bytes. Samples become inputs by the model's preprocessing.
+Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options = {});
+
+/// int8 weights only.
+Quantized quantize(const Model& model);
+
+}  // namespace dunnock

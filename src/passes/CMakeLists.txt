@@ -1,0 +1,1 @@
+dunnock_floor(passes dunnock_graph)

@@ -1,0 +1,43 @@
+#include "workflows/model_state.h"
+
+#include "graph/check.h"
+#include "passes/pipeline.h"
+
+namespace dunnock {
+
+TensorInfo info_of(const Value& value) {
+  TensorInfo info{value.name, value.encoding.dtype, value.shape};
+  if (value.is_quantized()) {
+    info.scale = value.encoding.scale();
+    info.zero_point = value.encoding.zero_point();
+  }
+  return info;
+}
+
+ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes)
+    : graph_(std::move(graph)), options_(options), file_bytes_(file_bytes) {
+  for (const ValueId id : graph_.inputs) inputs_.push_back(info_of(graph_[id]));
+  for (const ValueId id : graph_.outputs) outputs_.push_back(info_of(graph_[id]));
+}
+
+const Graph& ModelState::optimized() const {
+  std::call_once(optimized_once_, [&] { optimized_ = optimize(graph_); });
+  return optimized_;
+}
+
+const cpu::Engine& ModelState::engine() const {
+  std::call_once(engine_once_,
+                 [&] { engine_ = std::make_unique<cpu::Engine>(optimized(), engine_options()); });
+  return *engine_;
+}
+
+cpu::EngineOptions ModelState::engine_options() const {
+  return {options_.isa.value_or(available_isas().front()), options_.threads};
+}
+
+Model model_of(Graph graph, const RunOptions& options) {
+  check(graph);
+  return Model(std::make_shared<ModelState>(normalize(std::move(graph)), options, 0));
+}
+
+}  // namespace dunnock
