@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dunnock/data.h"
+
+namespace dunnock {
+
+class Model;
+
+struct EvaluateOptions {
+  /// Samples are shared among this many threads; 0 takes one for each core.
+  int threads = 0;
+  Progress progress;
+};
+
+/// How a classifier did. Classes are numbered by the model's outputs.
+struct Evaluation {
+  /// An output that neither the model nor the data names goes by its number.
+  std::vector<std::string> classes;
+  /// For each sample.
+  std::vector<int> labels;
+  std::vector<int> predictions;
+
+  /// In percent.
+  double accuracy = 0;
+  double top5_accuracy = 0;
+
+  /// Empty unless another order of `classes` would score far better, in which case `accuracy` says
+  /// nothing about the model.
+  std::vector<std::string> better_order;
+  double better_accuracy = 0;
+
+  int64_t samples() const { return std::ssize(labels); }
+};
+
+/// The samples of `data` for `model`, prepared by `overrides` and else as the model says.
+Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides = {});
+
+/// Whether evaluate() would take them: the model is a classifier, and the samples have labels that
+/// match its outputs.
+bool can_evaluate(const Model& model, const Samples& samples);
+
+/// Scores the model on all of `samples`; pass `samples.test()` for the test split.
+Evaluation evaluate(const Model& model, const Samples& samples,
+                    const EvaluateOptions& options = {});
+
+/// Each output of the model for all the samples, joined along axis 0.
+std::vector<Tensor> predict(const Model& model, const Samples& samples,
+                            const EvaluateOptions& options = {});
+
+}  // namespace dunnock
