@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "dunnock/tensor.h"
@@ -14,8 +13,8 @@ struct TensorInfo {
   DType dtype = DType::kFloat32;
   /// A free batch size stands here as 1.
   Shape shape;
-  /// If there is a scale, elements are codes for scale * (code - zero_point).
-  std::optional<float> scale;
+  /// The real value of a code is scale * (code - zero_point). The scale is 0 if not quantized.
+  float scale = 0;
   int32_t zero_point = 0;
 
   bool operator==(const TensorInfo&) const = default;
