@@ -15,3 +15,4 @@ endfunction()
 
 dunnock_tests(core)
 dunnock_tests(graph)
+dunnock_tests(cpu dunnock_cpu)

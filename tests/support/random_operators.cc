@@ -1,0 +1,261 @@
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/case_builder.h"
+
+namespace dunnock::testing {
+namespace {
+
+constexpr Interval kPositive = {0.25, 3};
+
+/// An image, or a tensor of one to five axes.
+Shape some_shape(CaseBuilder& build) {
+  if (build.chance(0.5)) return build.some_image(build.some_channels());
+  Shape shape = {build.some_channels()};
+  for (int64_t axes = build.integer(0, 4); axes > 0; --axes) {
+    const int64_t room = build.options.max_elements / element_count(shape);
+    shape.push_back(build.integer(1, std::clamp<int64_t>(room, 1, 9)));
+  }
+  std::reverse(shape.begin(), shape.end());
+  if (build.chance(0.3)) build.random.shuffle(shape);
+  return shape;
+}
+
+int some_axis(CaseBuilder& build, const Shape& shape) {
+  return build.chance(0.4) ? shape.size() - 1 : build.integer(0, std::ssize(shape) - 1);
+}
+
+/// A shape that broadcasts to `shape`.
+Shape some_broadcast(CaseBuilder& build, Shape shape) {
+  if (build.chance(0.3)) return shape.empty() || build.chance(0.3) ? Shape{} : Shape{shape.back()};
+  for (int64_t& size : shape) size = build.chance(0.5) ? 1 : size;
+  return shape;
+}
+
+/// Floats on the boundaries between codes, next to them, and past every code.
+Tensor floats_to_quantize(CaseBuilder& build, const Shape& shape, const Encoding& encoding) {
+  Tensor tensor = build.some_values(shape, {-3, 3});
+  for (float& value : tensor.values<float>()) {
+    if (build.chance(0.5)) continue;
+    const float tie = (build.integer(-260, 260) + 0.5F) * encoding.scale();
+    value = build.pick({tie, tie, std::nextafter(tie, 1e9F), std::nextafter(tie, -1e9F)});
+    if (build.chance(0.02)) value = build.pick({1e30F, -1e30F, INFINITY, -INFINITY, NAN, -0.0F});
+  }
+  return tensor;
+}
+
+ValueId identity_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  const Clamp clamp = build.some_clamp();
+  if (!build.options.quantized || !build.options.foreign_edges || build.chance(0.25)) {
+    return build.node(Identity{}, {build.input(shape)}, clamp);
+  }
+  const auto some_encoding = [&] {
+    const Encoding encoding = build.encoding_for({-build.random.real(0, 2), 2});
+    return build.chance(0.3) ? as_uint8(encoding) : encoding;
+  };
+  const Encoding encoding = some_encoding();
+  if (build.chance(0.4)) {
+    const ValueId x = build.input(floats_to_quantize(build, shape, encoding), {});
+    return build.node(Identity{}, {x}, clamp, encoding);
+  }
+  const ValueId x = build.input(quantized(build.some_values(shape, {}), encoding), encoding);
+  return build.node(Identity{}, {x}, clamp, build.chance(0.5) ? Encoding{} : some_encoding());
+}
+
+ValueId unary_case(CaseBuilder& build) {
+  Unary op{static_cast<Unary::Function>(build.integer(0, Unary::kTanh))};
+  if (op.function == Unary::kElu || op.function == Unary::kLeakyRelu) {
+    op.alpha = build.pick({0.01F, 0.5F, 1.0F});
+  }
+  if (op.function == Unary::kHardSigmoid) op = {op.function, build.pick({0.2F, 1.0F / 6}), 0.5F};
+  const bool needs_positive = op.function == Unary::kLog || op.function == Unary::kSqrt ||
+                              op.function == Unary::kReciprocal;
+  const ValueId x = build.input(some_shape(build), needs_positive ? kPositive : Interval{-6, 6});
+  return build.node(op, {x}, build.chance(0.2) ? build.some_clamp() : Clamp{});
+}
+
+ValueId binary_case(CaseBuilder& build) {
+  const Binary op{build.chance(0.5)
+                      ? build.pick({Binary::kAdd, Binary::kAdd, Binary::kMul})
+                      : static_cast<Binary::Function>(build.integer(0, Binary::kSub))};
+  const Shape whole = some_shape(build);
+  const std::array shapes = {build.chance(0.8) ? whole : some_broadcast(build, whole),
+                             build.chance(0.5) ? whole : some_broadcast(build, whole)};
+  const std::array intervals = {op.function == Binary::kPow ? kPositive : Interval{},
+                                op.function == Binary::kDiv ? kPositive : Interval{}};
+  const int constant_side = build.pick({-1, -1, -1, -1, 0, 1, 1});
+  std::vector<ValueId> inputs(2);
+  for (const int side : {0, 1}) {
+    inputs[side] = side == constant_side ? build.constant(shapes[side], intervals[side])
+                                         : build.input(shapes[side], intervals[side]);
+  }
+  if (constant_side < 0 && op.function != Binary::kDiv && build.chance(0.05)) {
+    build.graph.inputs.pop_back();
+    inputs[1] = inputs[0];
+  }
+  return build.node(op, inputs, build.some_clamp());
+}
+
+ValueId conv_case(CaseBuilder& build) {
+  const int64_t groups = build.pick({1, 1, 1, 1, 2, 3, 4});
+  const auto per_group = [&] { return ceil_div(build.some_channels(), groups); };
+  const int64_t channels = groups * (build.chance(0.35) ? build.integer(1, 4) : per_group());
+  const int64_t outputs = groups * per_group();
+  Shape shape = build.some_image(std::max(channels, outputs));
+  shape.back() = channels;
+  const ValueId x = build.input(shape);
+  const Window window = build.some_window(x);
+  return build.conv(x, outputs, window, groups, build.some_clamp());
+}
+
+ValueId pointwise_case(CaseBuilder& build) {
+  const auto wide = [&] {
+    const int64_t factor = build.pick({1, 1, 1, 3, 6});
+    return factor * build.some_channels();
+  };
+  const std::array channels = {wide(), wide()};
+  Shape shape = build.some_image(std::max(channels[0], channels[1]));
+  shape.back() = channels[0];
+  const ValueId x = build.input(shape);
+  const Slide slide{.stride = build.pick({1, 1, 1, 1, 2})};
+  return build.conv(x, channels[1], {slide, slide}, 1, build.some_clamp());
+}
+
+ValueId depthwise_case(CaseBuilder& build) {
+  const int64_t multiplier = build.pick({1, 1, 1, 1, 1, 1, 2, 3, 8});
+  const int64_t channels = ceil_div(build.some_channels(), multiplier);
+  Shape shape = build.some_image(channels * multiplier);
+  shape.back() = channels;
+  const ValueId x = build.input(shape);
+  const Window window = build.some_window(x);
+  return build.conv(x, channels * multiplier, window, channels, build.some_clamp());
+}
+
+ValueId dense_case(CaseBuilder& build) {
+  Shape shape = {build.integer(1, build.options.max_batch)};
+  if (build.chance(0.3)) shape.push_back(build.integer(1, 20));
+  shape.push_back(build.chance(0.3) ? build.integer(1, 1100) : build.some_channels());
+  const ValueId x = build.input(shape);
+  const int64_t outputs = build.chance(0.2) ? build.integer(1, 200) : build.some_channels();
+  return build.dense(x, outputs, build.some_clamp());
+}
+
+ValueId matmul_case(CaseBuilder& build) {
+  Shape a(build.integer(0, 2));
+  for (int64_t& size : a) size = build.integer(1, 3);
+  Shape b = build.chance(0.5) ? a : some_broadcast(build, a);
+  if (build.chance(0.3)) std::swap(a, b);
+  const int64_t depth = build.some_channels();
+  a.insert(a.end(), {build.integer(1, 20), depth});
+  b.insert(b.end(), {depth, build.some_channels()});
+  const std::vector inputs = {build.input(a),
+                              build.chance(0.2) ? build.constant(b) : build.input(b)};
+  return build.node(MatMul{}, inputs, build.some_clamp());
+}
+
+ValueId pool_case(CaseBuilder& build) {
+  return build.pool(build.input(build.some_image(build.some_channels())));
+}
+
+ValueId reduce_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  Reduce op{build.pick({Reduction::kMean, Reduction::kMean, Reduction::kMean, Reduction::kSum,
+                        Reduction::kMax, Reduction::kMin})};
+  const int surely = some_axis(build, shape);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (axis == surely || build.chance(0.3)) op.axes.push_back(axis);
+  }
+  if (shape.size() == 4 && build.chance(0.6)) op.axes = {1, 2};
+  const ValueId x = build.input(shape);
+  return op.reduction == Reduction::kSum ? build.node(op, {x}) : build.moved(op, {x});
+}
+
+ValueId softmax_case(CaseBuilder& build) {
+  const double reach = build.pick({1, 8, 100});
+  const ValueId x = build.input(some_shape(build), {-reach, reach});
+  return build.softmax(x, some_axis(build, build.shape(x)));
+}
+
+ValueId reshape_case(CaseBuilder& build) {
+  Shape shape = some_shape(build);
+  const ValueId x = build.input(shape);
+  build.random.shuffle(shape);
+  shape.resize(build.integer(1, std::ssize(shape)));
+  shape[0] = -1;
+  return build.moved(Reshape{shape}, {x});
+}
+
+ValueId transpose_case(CaseBuilder& build) {
+  const ValueId x = build.input(some_shape(build));
+  std::vector<int> order(build.shape(x).size());
+  std::iota(order.begin(), order.end(), 0);
+  build.random.shuffle(order);
+  if (order.size() == 4 && build.chance(0.5)) {
+    order = build.pick<std::vector<int>>({{0, 2, 3, 1}, {0, 3, 1, 2}});
+  }
+  return build.moved(Transpose{order}, {x});
+}
+
+ValueId slice_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  Slice op{.axis = some_axis(build, shape), .step = build.pick({1, 1, 1, 2, 3, -1, -2})};
+  op.start = build.integer(0, shape[op.axis] - 1);
+  const int64_t room = op.step > 0 ? shape[op.axis] - 1 - op.start : op.start;
+  op.count = 1 + build.integer(0, room / std::abs(op.step));
+  return build.moved(op, {build.input(shape)});
+}
+
+ValueId gather_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  Gather op{some_axis(build, shape)};
+  op.indices.resize(build.integer(1, 2 * shape[op.axis]));
+  for (int64_t& index : op.indices) index = build.integer(0, shape[op.axis] - 1);
+  if (build.chance(0.5)) std::sort(op.indices.begin(), op.indices.end());
+  return build.moved(op, {build.input(shape)});
+}
+
+ValueId concat_case(CaseBuilder& build) {
+  Shape shape = some_shape(build);
+  const int axis = some_axis(build, shape);
+  std::vector inputs = {build.input(shape)};
+  const Encoding first = build.graph[inputs[0]].encoding;
+  for (int64_t more = build.pick({0, 1, 1, 1, 2, 3}); more > 0; --more) {
+    shape[axis] = build.integer(1, shape[axis] + 1);
+    if (build.chance(0.4)) {
+      inputs.push_back(build.input(quantized(build.some_values(shape, {}), first), first));
+    } else {
+      inputs.push_back(build.chance(0.2) ? build.constant(shape) : build.input(shape));
+    }
+  }
+  return build.moved(Concat{axis}, inputs);
+}
+
+ValueId pad_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  Pad op{.value = build.pick({0.0F, 0.0F, 0.0F, 0.7F, -3.0F})};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t most = build.pick({0, 1, 3});
+    op.before.push_back(build.integer(0, most));
+    op.after.push_back(build.integer(0, most));
+  }
+  return build.moved(op, {build.input(shape)});
+}
+
+}  // namespace
+
+Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& options) {
+  // In the order of kOperatorFamilies.
+  constexpr std::array kCases = {
+      identity_case,  unary_case,  binary_case, conv_case,   pointwise_case, depthwise_case,
+      dense_case,     matmul_case, pool_case,   reduce_case, softmax_case,   reshape_case,
+      transpose_case, slice_case,  gather_case, concat_case, pad_case};
+  static_assert(kCases.size() == kOperatorFamilies.size());
+  static_assert(kCases.size() == std::variant_size_v<Op> + 2, "a new operator needs a family");
+  const size_t index = std::find(kOperatorFamilies.begin(), kOperatorFamilies.end(), family) -
+                       kOperatorFamilies.begin();
+  CaseBuilder build(seed * 64 + index, options);
+  return build.finish({kCases.at(index)(build)});
+}
+
+}  // namespace dunnock::testing
