@@ -11,6 +11,7 @@ add_subdirectory(src/graph)
 add_subdirectory(src/passes)
 add_subdirectory(src/schedule)
 add_subdirectory(src/cpu)
+add_subdirectory(src/mcu)
 add_subdirectory(src/workflows)
 
 if(DUNNOCK_TESTS)

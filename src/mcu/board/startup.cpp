@@ -1,0 +1,87 @@
+// Reset, faults, and semihosting: the emulator's door to the files "input" and "output".
+
+#include "board.h"
+
+extern "C" char board_stack_end[];
+extern "C" void board_reset();
+
+namespace board {
+namespace {
+
+enum Request : uint32_t { kOpen = 1, kPrint = 4, kWrite = 5, kRead = 6, kExit = 0x18 };
+
+uint32_t input_file;
+uint32_t output_file;
+
+uint32_t ask_host(Request request, const void* argument) {
+  register uint32_t r0 asm("r0") = request;
+  register const void* r1 asm("r1") = argument;
+  asm volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
+  return r0;
+}
+
+uint32_t ask_host(Request request, uintptr_t first, uintptr_t second, uintptr_t third) {
+  const uintptr_t arguments[] = {first, second, third};
+  return ask_host(request, arguments);
+}
+
+template <uint32_t kBytes>
+uint32_t open(const char (&name)[kBytes], uint32_t mode) {
+  return ask_host(kOpen, reinterpret_cast<uintptr_t>(name), mode, kBytes - 1);
+}
+
+void stop(bool has_succeeded) {
+  constexpr uintptr_t kApplicationExit = 0x20026;
+  ask_host(kExit, reinterpret_cast<void*>(has_succeeded ? kApplicationExit : 0));
+}
+
+void fault() {
+  ask_host(kPrint, "the core took a fault");
+  stop(false);
+}
+
+struct Vectors {
+  char* stack;
+  void (*handlers[6])();
+};
+
+__attribute__((section(".vectors"), used))
+const Vectors kVectors = {board_stack_end, {board_reset, fault, fault, fault, fault, fault}};
+
+}  // namespace
+
+bool receive(void* data, uint32_t bytes) {
+  return ask_host(kRead, input_file, reinterpret_cast<uintptr_t>(data), bytes) == 0;
+}
+
+void send(const void* data, uint32_t bytes) {
+  ask_host(kWrite, output_file, reinterpret_cast<uintptr_t>(data), bytes);
+}
+
+Call timed(void (*function)()) {
+  Call call;
+  asm volatile(
+      "ldr %0, [%4, #0x18]\n ldr %1, [%4, #0x14]\n"
+      "blx %5\n"
+      "ldr %2, [%4, #0x18]\n ldr %3, [%4, #0x14]"
+      : "=&r"(call.start.ticks), "=&r"(call.start.hundredths), "=&r"(call.end.ticks),
+        "=&r"(call.end.hundredths)
+      : "r"(BOARD_COUNTERS), "r"(function)
+      : "r0", "r1", "r2", "r3", "r12", "lr", "cc", "memory");
+  return call;
+}
+
+}  // namespace board
+
+void board_reset() {
+  using namespace board;
+#ifdef __ARM_FP
+  *reinterpret_cast<volatile uint32_t*>(0xe000ed88) |= 0xf << 20;  // CPACR: the FPU and Helium on
+  asm volatile("dsb\n isb");
+#endif
+  constexpr uint32_t kReadBinary = 1;
+  constexpr uint32_t kWriteBinary = 5;
+  input_file = open("input", kReadBinary);
+  output_file = open("output", kWriteBinary);
+  stop(board::main());
+}

@@ -1,0 +1,42 @@
+// Outside tools, and a folder for them to work in.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace dunnock::mcu {
+
+/// A new, empty folder that is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+struct Tool {
+  std::string program;
+  /// Completes the refusal "PROGRAM is not on the PATH: ".
+  std::string how_to_get;
+};
+
+struct ToolResult {
+  bool succeeded;
+  /// Standard output and standard error together.
+  std::string output;
+};
+
+/// Runs a tool in `folder`, with no shell. Refuses if it is missing or passes the time limit.
+ToolResult run_tool(const Tool& tool, std::vector<std::string> arguments,
+                    const std::filesystem::path& folder, std::chrono::seconds time_limit);
+
+}  // namespace dunnock::mcu

@@ -1,0 +1,150 @@
+#include "mcu/program.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/files.h"
+
+namespace dunnock::mcu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint32_t kMegabyte = 1 << 20;
+constexpr uint32_t kBoardRamBytes = 16 * kMegabyte;
+/// The emulator's clock advances by 2^kClockShift nanoseconds an instruction.
+constexpr int kClockShift = 7;
+
+Tool cross_compiler() {
+  return {"arm-none-eabi-gcc",
+          "on Debian or Ubuntu, run `sudo apt install gcc-arm-none-eabi libnewlib-arm-none-eabi`; "
+          "elsewhere, install the Arm GNU Toolchain, version 12 or later"};
+}
+
+Tool emulator() {
+  return {"qemu-system-arm",
+          "on Debian or Ubuntu, run `sudo apt install qemu-system-arm`; elsewhere, install QEMU, "
+          "version 7.2 or later"};
+}
+
+Board mps2_board(std::string_view target, std::vector<std::string> flags, std::string_view machine,
+                 uint32_t ram_start) {
+  // The vectors take the first kilobyte of the flash.
+  return {target,    std::move(flags), machine,   1024, 4 * kMegabyte - 1024,
+          ram_start, 0x40028000,       25'000'000};
+}
+
+void append(std::vector<std::string>& words, const std::vector<std::string>& more) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+int64_t Board::instructions_between(BoardTime start, BoardTime end) const {
+  const double wrapped = end.ticks - start.ticks;
+  const double roughly = (end.hundredths - start.hundredths) * (ticks_per_second / 100.0);
+  const double ticks = wrapped + std::round((roughly - wrapped) * 0x1p-32) * 0x1p32;
+  return std::llround(ticks * 1e9 / static_cast<double>(ticks_per_second << kClockShift));
+}
+
+int64_t Board::instructions_in(const BoardCall& call) const {
+  constexpr int kInstructionsAround = 3;
+  return instructions_between(call.start, call.end) - kInstructionsAround;
+}
+
+const Board& board_for(std::string_view target) {
+  static const Board kBoards[] = {
+      mps2_board("portable", {"-mcpu=cortex-m3", "-mthumb"}, "mps2-an385", 0x21000000),
+      mps2_board("cortex-m4", {"-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard"}, "mps2-an386",
+                 0x21000000),
+      mps2_board("cortex-m7", {"-mcpu=cortex-m7", "-mthumb", "-mfloat-abi=hard"}, "mps2-an500",
+                 0x60000000),
+      {.target = "cortex-m55",
+       .flags = {"-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"},
+       .machine = "mps3-an547",
+       .flash_start = 0x28000000,
+       .flash_bytes = 8 * kMegabyte,
+       .ram_start = 0x60000000,
+       .counters = 0x49302000,
+       .ticks_per_second = 20'000'000}};
+  const Board* board = std::ranges::find(kBoards, target, &Board::target);
+  ensure(board != std::end(kBoards), "each target has a board");
+  return *board;
+}
+
+Program::Program(const Board& board, std::span<const SourceFile> sources, ProgramOptions options)
+    : board_(board), options_(std::move(options)) {
+  std::vector<SourceFile> files(sources.begin(), sources.end());
+  files.push_back({"board.h", std::string(embedded_file("src/mcu/board/board.h"))});
+  files.push_back({"link.ld", std::string(embedded_file("src/mcu/board/link.ld"))});
+  files.push_back({"board_startup.cpp", std::string(embedded_file("src/mcu/board/startup.cpp"))});
+  for (const SourceFile& file : files) {
+    fs::create_directories((folder_.path() / file.path).parent_path());
+    write_file(folder_.path() / file.path, file.text);
+  }
+  std::vector<std::string> objects;
+  for (const SourceFile& file : files) {
+    if (!file.path.ends_with(".c") && !file.path.ends_with(".cpp")) continue;
+    objects.push_back(
+        fmt::format("{}{}.o", file.path.starts_with("board_") ? "board_" : "", objects.size()));
+    compile(file.path, objects.back());
+  }
+  link(objects);
+}
+
+void Program::compile(const std::string& path, const std::string& object) const {
+  std::vector<std::string> arguments = board_.flags;
+  append(arguments, {"-O2", "-ffunction-sections", "-fdata-sections", "-pipe", "-I.", "-c", path,
+                     "-o", object, fmt::format("-DBOARD_COUNTERS={:#x}", board_.counters)});
+  if (path.ends_with(".cpp")) append(arguments, {"-fno-exceptions", "-fno-rtti"});
+  if (path.starts_with("board_")) {
+    arguments.emplace_back("-fno-tree-loop-distribute-patterns");
+  } else {
+    append(arguments, options_.flags);
+  }
+  const ToolResult result =
+      run_tool(cross_compiler(), arguments, folder_.path(), options_.time_limit);
+  if (!result.succeeded) {
+    refuse("{} failed on {}:\n{}\nTo get one that works: {}", cross_compiler().program, path,
+           result.output, cross_compiler().how_to_get);
+  }
+}
+
+void Program::link(const std::vector<std::string>& objects) const {
+  std::vector<std::string> arguments = board_.flags;
+  append(arguments, objects);
+  append(arguments,
+         {"-nostartfiles", "-o", elf_path().filename(),
+          fmt::format("-Wl,--gc-sections,--defsym=FLASH_START={},--defsym=FLASH_BYTES={},"
+                      "--defsym=RAM_START={},--defsym=RAM_BYTES={},-T,link.ld",
+                      board_.flash_start, board_.flash_bytes, board_.ram_start, kBoardRamBytes)});
+  const ToolResult result =
+      run_tool(cross_compiler(), arguments, folder_.path(), options_.time_limit);
+  if (result.succeeded) return;
+  if (result.output.find("overflowed") != std::string::npos) {
+    refuse(
+        "the program is too large for the emulated {} board, with its {} MB of flash and {} MB "
+        "of RAM; it can still be exported",
+        board_.target, (board_.flash_bytes + 1024) / kMegabyte, kBoardRamBytes / kMegabyte);
+  }
+  refuse("{} failed to link:\n{}\nTo get one that works: {}", cross_compiler().program,
+         result.output, cross_compiler().how_to_get);
+}
+
+std::string Program::run(std::string_view input) const {
+  const TemporaryFolder files;
+  write_file(files.path() / "input", input);
+  const ToolResult result = run_tool(
+      emulator(),
+      {"-machine", std::string(board_.machine), "-display", "none", "-serial", "none", "-monitor",
+       "none", "-nic", "none", "-semihosting-config", "enable=on,target=native", "-icount",
+       fmt::format("shift={},align=off,sleep=off", kClockShift), "-kernel", elf_path()},
+      files.path(), options_.time_limit);
+  if (!result.succeeded) {
+    refuse("the program failed on the emulated {} board: {}", board_.target, result.output);
+  }
+  return read_file(files.path() / "output");
+}
+
+}  // namespace dunnock::mcu
