@@ -1,4 +1,7 @@
-find_package(GTest REQUIRED)
+if(NOT TARGET GTest::gtest)
+  find_package(GTest REQUIRED)
+endif()
+add_custom_target(test_programs)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(dunnock_test_support STATIC ${support_sources})
@@ -11,6 +14,7 @@ function(dunnock_tests folder)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE dunnock_test_support GTest::gtest_main ${ARGN})
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  add_dependencies(test_programs ${folder}_test)
 endfunction()
 
 dunnock_tests(core)
