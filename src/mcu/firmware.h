@@ -1,0 +1,81 @@
+// Turns a graph into firmware: kernels for a core, a schedule that fits its RAM, and then sources.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "mcu/embedded.h"
+#include "mcu/kernel.h"
+#include "schedule/row_schedule.h"
+
+namespace dunnock::mcu {
+
+struct FirmwareOptions {
+  /// One of target_names().
+  std::string target = "portable";
+  /// For the arena and the stack together. Without it, the least RAM within 3% of the fastest.
+  std::optional<int64_t> ram_bytes;
+  /// The firmware pulls its one input, an image, a row at a time and channels last.
+  bool input_by_rows = false;
+};
+
+struct Layer {
+  std::string name;
+  /// Such as "Conv 3x3".
+  std::string operation;
+  ValueId output;
+  int64_t macs = 0;
+  bool is_float = false;
+  /// Called in turn for each band of rows.
+  std::vector<Kernel> kernels;
+};
+
+struct Firmware {
+  FirmwareOptions options;
+  /// What the device computes: the model without its float edges. ValueIds are the model's, so
+  /// a trace of the model holds this graph's inputs, layers and outputs.
+  Graph graph;
+  /// One for each task of the schedule. An observer is told indices into this.
+  std::vector<Layer> layers;
+  /// For each value, its tensor in the schedule. A reshaped value shares its source's.
+  std::vector<int> tensor_of;
+  RowSchedule schedule;
+
+  /// Upper bounds for an optimized build, without the self-test and the user's callbacks.
+  int64_t stack_bytes = 0;
+  int64_t flash_bytes = 0;
+  /// The least budget that the model fits.
+  int64_t least_ram_bytes = 0;
+
+  int64_t arena_bytes() const { return schedule.arena_bytes; }
+  int64_t ram_bytes() const { return arena_bytes() + stack_bytes; }
+};
+
+std::vector<std::string_view> target_names();
+
+/// Takes a normalized graph. Refuses a budget that is too small, with the least that would do and
+/// the layer that sets it.
+Firmware plan_firmware(const Graph& model, const FirmwareOptions& options);
+
+/// What the header says beyond the graph.
+struct About {
+  /// Any text. identifier_for(name) begins the names of the files, functions and macros.
+  std::string name = "model";
+  std::vector<std::string> classes;
+  /// How a sample becomes an input, in words, for a comment.
+  std::string preprocessing;
+  /// Of (value - mean) / std: none, one, or one a channel.
+  std::vector<float> mean;
+  std::vector<float> std;
+};
+
+/// A lower-case C identifier.
+std::string identifier_for(std::string_view name);
+
+/// src/NAME.h, src/NAME.cpp, and the headers under src/dunnock/ that they need.
+std::vector<SourceFile> print_firmware(const Firmware& firmware, const About& about);
+
+}  // namespace dunnock::mcu

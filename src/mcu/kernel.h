@@ -1,0 +1,50 @@
+// One call of a kernel in firmware/, as typed data. Only print/ turns it into text.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace dunnock::mcu {
+
+/// Constants in flash. A kernel reaches them as Layer::NAME().
+struct Array {
+  std::string name;
+  /// One of the types of <stdint.h>, float, or a struct of firmware/ with 32-bit integer fields.
+  std::string element_type;
+  /// The fields of every element, one after another.
+  Tensor values;
+  int fields = 1;
+};
+
+/// A tensor as a kernel reads or writes it: Layer::NAME::row(y).
+struct Access {
+  std::string name;
+  ValueId value;
+  /// In elements. Without a stride, these are the tensor's own rows.
+  int64_t offset = 0;
+  std::optional<int64_t> row_stride;
+};
+
+/// The members of the struct that specializes the function.
+struct Kernel {
+  /// A template in firmware/, called as function<Layer>(rows).
+  std::string function;
+  std::vector<std::string> headers;
+  std::vector<Access> tensors;
+  /// Each becomes `using first = second`, after the constants. The struct calls itself Self.
+  std::vector<std::pair<std::string, std::string>> types;
+  std::vector<std::pair<std::string, int64_t>> constants;
+  std::vector<Array> arrays;
+
+  /// Upper bounds on what it adds to the program, without the arrays. Code that layers may share
+  /// stands in `routines`, under a name that is equal where the code is.
+  int64_t code_bytes = 0;
+  std::map<std::string, int64_t> routines;
+};
+
+}  // namespace dunnock::mcu
