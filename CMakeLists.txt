@@ -12,6 +12,7 @@ endif()
 
 add_subdirectory(src/core)
 add_subdirectory(src/graph)
+add_subdirectory(src/formats)
 add_subdirectory(src/passes)
 add_subdirectory(src/schedule)
 add_subdirectory(src/cpu)

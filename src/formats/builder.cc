@@ -1,0 +1,234 @@
+#include "formats/builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "formats/constants.h"
+#include "graph/check.h"
+#include "graph/print.h"
+#include "graph/reference.h"
+
+namespace dunnock {
+namespace {
+
+constexpr int64_t kMaxFoldedMacs = int64_t{1} << 28;
+
+template <typename... Operators>
+bool is_one_of(const Op& op) {
+  return (std::holds_alternative<Operators>(op) || ...);
+}
+
+bool contains(const std::vector<ValueId>& ids, ValueId id) {
+  return std::find(ids.begin(), ids.end(), id) != ids.end();
+}
+
+template <typename Bits>
+bool has_full_exponent(const Tensor& tensor, Bits exponent) {
+  const auto* bits = reinterpret_cast<const Bits*>(tensor.bytes().data());
+  return std::any_of(bits, bits + tensor.size(),
+                     [=](Bits element) { return (element & exponent) == exponent; });
+}
+
+bool is_finite(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kFloat16) return !has_full_exponent<uint16_t>(tensor, 0x7c00);
+  return tensor.dtype() != DType::kFloat32 || !has_full_exponent<uint32_t>(tensor, 0x7f800000);
+}
+
+/// Infinity is a sound bound for Min and Max, and attention masks add its negative.
+bool takes_infinity(const Op& op, double value) {
+  return op == Op{Binary{Binary::kMin}} || op == Op{Binary{Binary::kMax}} ||
+         (op == Op{Binary{Binary::kAdd}} && value < 0);
+}
+
+/// Of the nodes that stand for one of the file, the one that ranks highest gets its name.
+int prominence(const Node& node) {
+  if (is_one_of<Conv, Dense, MatMul, Pool>(node.op)) return 2;
+  return is_one_of<Identity, Reshape, Transpose>(node.op) ? 0 : 1;
+}
+
+void drop_unread_constants(Graph& graph) {
+  const Uses uses(graph);
+  std::vector<ValueId> new_ids(graph.values.size());
+  std::vector<Value> kept;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (graph[id].is_constant() && uses.readers[id].empty()) continue;
+    new_ids[id] = static_cast<ValueId>(kept.size());
+    kept.push_back(std::move(graph[id]));
+  }
+  graph.values = std::move(kept);
+  const auto renumber = [&](std::span<ValueId> ids) {
+    for (ValueId& id : ids) id = new_ids[id];
+  };
+  renumber(graph.inputs);
+  renumber(graph.outputs);
+  for (Node& node : graph.nodes) {
+    renumber(node.inputs);
+    renumber({&node.output, 1});
+  }
+}
+
+}  // namespace
+
+void expect_finite(const Value& constant, const Op& reader) {
+  if (is_finite(*constant.constant)) return;
+  for (const double value : reals_of(constant)) {
+    if (std::isnan(value) || (std::isinf(value) && !takes_infinity(reader, value))) {
+      refuse("its constant {}holds {}; the training may have diverged",
+             constant.name.empty() ? "" : fmt::format("'{}' ", constant.name),
+             std::isnan(value) ? "NaN" : "an infinity");
+    }
+  }
+}
+
+void expect_foldable(const Shape& shape, int64_t input_elements) {
+  if (element_count(shape) > std::max(kMaxFoldedElements, input_elements)) {
+    refuse("it makes a constant of the shape {}, and the limit is {} elements", to_string(shape),
+           kMaxFoldedElements);
+  }
+}
+
+ValueId Builder::input(std::string name, Shape shape, Encoding encoding) {
+  check_encoding(encoding, shape);
+  const bool is_half = encoding.dtype == DType::kFloat16;
+  const ValueId id = graph_.add_input(name, std::move(shape), std::move(encoding));
+  return is_half ? graph_.add_node(name + "/Cast", Identity{}, {id}, Encoding{}) : id;
+}
+
+void Builder::adopt_encoding(ValueId id, const Encoding& encoding) {
+  const auto reads_it = [&](const Node& node) { return contains(node.inputs, id); };
+  if (graph_[id].is_quantized() || !contains(graph_.inputs, id) ||
+      std::any_of(graph_.nodes.begin(), graph_.nodes.end(), reads_it)) {
+    return;
+  }
+  graph_[id].encoding = encoding;
+}
+
+void Builder::output(const std::string& name, ValueId id, DType dtype) {
+  const bool is_taken =
+      graph_[id].is_constant() || contains(graph_.inputs, id) || contains(graph_.outputs, id);
+  const bool is_cast = dtype != graph_[id].encoding.dtype;
+  if (is_cast && dtype != DType::kFloat16 && !graph_[id].is_constant()) {
+    refuse("it is declared as {}, but is {}", name_of(dtype), name_of(graph_[id].encoding.dtype));
+  }
+  if (is_taken || is_cast) {
+    if (!is_taken) graph_[id].name = name + "/float32";
+    id = graph_.add_node(name, Identity{}, {id}, is_cast ? Encoding{dtype} : graph_[id].encoding);
+  }
+  graph_[id].name = name;
+  graph_.outputs.push_back(id);
+}
+
+ValueId Builder::constant(Value value) {
+  check_encoding(value.encoding, value.shape);
+  graph_.values.push_back(std::move(value));
+  return static_cast<ValueId>(graph_.values.size() - 1);
+}
+
+ValueId Builder::constant(Tensor tensor, Encoding encoding) {
+  return constant(constant_value({}, std::move(tensor), std::move(encoding)));
+}
+
+ValueId Builder::scalar(float value) { return constant(Tensor({}, std::vector{value})); }
+
+ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding> encoding,
+                     Clamp clamp) {
+  const Shape shape = graph_.infer(op, inputs);
+  const Encoding stored = encoding ? std::move(*encoding) : natural_encoding(op, inputs);
+  check_encoding(stored, shape);
+  if (!(clamp.min <= clamp.max)) refuse("it clamps to {},{}", clamp.min, clamp.max);
+  const auto is_constant = [&](ValueId id) { return graph_[id].is_constant(); };
+  if (std::all_of(inputs.begin(), inputs.end(), is_constant)) {
+    if (const Reshape* reshape = std::get_if<Reshape>(&op)) {
+      return constant(reshaped(graph_[inputs[0]], reshape->shape));
+    }
+    if (const Transpose* transpose = std::get_if<Transpose>(&op)) {
+      return constant(transposed(graph_[inputs[0]], transpose->permutation));
+    }
+    return fold(std::move(op), std::move(inputs), stored, clamp);
+  }
+  for (const ValueId id : inputs) {
+    if (is_constant(id)) expect_finite(graph_[id], op);
+  }
+  return graph_.add_node({}, std::move(op), std::move(inputs), stored, clamp);
+}
+
+Encoding Builder::natural_encoding(const Op& op, const std::vector<ValueId>& inputs) const {
+  for (const ValueId id : inputs) {
+    if (!graph_[id].is_constant()) return graph_[id].encoding;
+  }
+  const Encoding& first = graph_[inputs[0]].encoding;
+  if (is_one_of<Slice, Gather>(op) && !first.is_per_axis()) return first;
+  return is_real_constant(graph_[inputs[0]]) ? Encoding{} : first;
+}
+
+ValueId Builder::fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Clamp clamp) {
+  int64_t input_elements = 0;
+  for (const ValueId id : inputs) input_elements += graph_[id].size();
+  const ValueId result =
+      graph_.add_node({}, std::move(op), std::move(inputs), std::move(encoding), clamp);
+  const Node node = std::move(graph_.nodes.back());
+  graph_.nodes.pop_back();
+  expect_foldable(graph_[result].shape, input_elements);
+  if (mac_count(graph_, node) > kMaxFoldedMacs) {
+    refuse("it multiplies constants, and takes more than {} steps to do so", kMaxFoldedMacs);
+  }
+  fold_if_constant(graph_, node);
+  return result;
+}
+
+bool Builder::import_node(const std::string& name, std::string_view type,
+                          const std::function<void()>& import) {
+  const size_t first_node = graph_.nodes.size();
+  first_new_value_ = static_cast<ValueId>(graph_.values.size());
+  try {
+    import();
+  } catch (const Error& error) {
+    faults_.push_back(fmt::format("node '{}' ({}): {}", name, type, error.what()));
+    return false;
+  }
+  name_nodes(first_node, name);
+  return true;
+}
+
+void Builder::name_nodes(size_t first, const std::string& name) {
+  const std::span<Node> nodes = std::span(graph_.nodes).subspan(first);
+  const auto main = std::max_element(
+      nodes.rbegin(), nodes.rend(), [](auto& a, auto& b) { return prominence(a) < prominence(b); });
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const std::string step = fmt::format("{}/{}_{}", name, operator_name(graph_, nodes[i]), i);
+    graph_[nodes[i].output].name = step;
+    nodes[i].name = &nodes[i] == &*main ? name : step;
+  }
+}
+
+void Builder::name_result(ValueId id, const std::string& name) {
+  Value& value = graph_[id];
+  if (id >= first_new_value_ && (!value.is_constant() || value.name.empty())) value.name = name;
+}
+
+std::optional<ValueId> Builder::placeholder(const std::function<Value()>& declared) {
+  try {
+    const Value value = declared();
+    return input(value.name, value.shape, value.encoding);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void Builder::expect_no_faults() const {
+  if (faults_.size() == 1) refuse("{}", faults_[0]);
+  if (faults_.empty()) return;
+  refuse("{} nodes cannot be imported:\n  {}", faults_.size(), fmt::join(faults_, "\n  "));
+}
+
+Graph Builder::finish() && {
+  if (graph_.outputs.empty()) refuse("the model has no output");
+  drop_unread_constants(graph_);
+  check(graph_);
+  return std::move(graph_);
+}
+
+}  // namespace dunnock

@@ -1,0 +1,76 @@
+#include "formats/constants.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace dunnock {
+namespace {
+
+/// Whether a transposition moves nothing but axes of size 1, as for a pointwise convolution.
+bool keeps_element_order(const Shape& shape, std::vector<int> permutation) {
+  std::erase_if(permutation, [&](int axis) { return shape[axis] == 1; });
+  return std::is_sorted(permutation.begin(), permutation.end());
+}
+
+std::optional<int> same_axis_in(const Shape& to, const Shape& from, int axis) {
+  for (int candidate = 0; candidate < std::ssize(to); ++candidate) {
+    if (to[candidate] == from[axis] && extent(to, 0, candidate) == extent(from, 0, axis)) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Value constant_value(std::string name, Tensor tensor, Encoding encoding) {
+  encoding.dtype = tensor.dtype();
+  const auto shared = std::make_shared<const Tensor>(std::move(tensor));
+  return {std::move(name), shared->shape(), std::move(encoding), shared};
+}
+
+Value reshaped(const Value& constant, const Shape& shape) {
+  Tensor tensor = *constant.constant;
+  Encoding encoding = constant.encoding;
+  if (encoding.is_per_axis()) {
+    if (const std::optional<int> axis = same_axis_in(shape, constant.shape, encoding.axis)) {
+      encoding.axis = *axis;
+    } else {
+      tensor = dequantized(tensor, std::exchange(encoding, {}));
+    }
+  }
+  tensor.reshape(shape);
+  return constant_value(constant.name, std::move(tensor), std::move(encoding));
+}
+
+Value transposed(const Value& constant, const std::vector<int>& permutation) {
+  if (keeps_element_order(constant.shape, permutation)) {
+    return reshaped(constant, transposed_view(constant.shape, permutation).shape);
+  }
+  Encoding encoding = constant.encoding;
+  if (encoding.is_per_axis()) {
+    encoding.axis =
+        std::find(permutation.begin(), permutation.end(), encoding.axis) - permutation.begin();
+  }
+  return constant_value(constant.name, transposed(*constant.constant, permutation), encoding);
+}
+
+bool is_real_constant(const Value& value) {
+  const DType dtype = value.encoding.dtype;
+  return value.is_constant() &&
+         (value.is_quantized() || dtype == DType::kFloat32 || dtype == DType::kFloat16);
+}
+
+std::vector<double> reals_of(const Value& constant) {
+  return reals_of(*constant.constant, constant.encoding);
+}
+
+Encoding bias_encoding(const Encoding& input, const Encoding& weights) {
+  Encoding encoding{DType::kInt32, weights.scales, std::vector<int32_t>(weights.scales.size())};
+  for (float& scale : encoding.scales) {
+    scale = std::max(scale * input.scale(), std::numeric_limits<float>::denorm_min());
+  }
+  return encoding;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,26 @@
+// Constants rearranged without losing their codes and scales.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace dunnock {
+
+/// The encoding's dtype is taken from the tensor.
+Value constant_value(std::string name, Tensor tensor, Encoding encoding = {});
+
+/// Dequantizes a constant whose axis of scales does not survive in the new shape.
+Value reshaped(const Value& constant, const Shape& shape);
+Value transposed(const Value& constant, const std::vector<int>& permutation);
+
+/// Whether the value is a constant that stands for floats, however it is stored.
+bool is_real_constant(const Value& value);
+
+/// The real values.
+std::vector<double> reals_of(const Value& constant);
+
+/// The encoding of an int32 bias: the input's scale times each of the weights'.
+Encoding bias_encoding(const Encoding& input, const Encoding& weights);
+
+}  // namespace dunnock

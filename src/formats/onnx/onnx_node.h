@@ -1,0 +1,92 @@
+// What the importers in ops/ work with.
+//
+// ONNX's integer codes are a Value with scales once it is known what they stand for, and its floats
+// are float32 activations or constants of any encoding.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/error.h"
+#include "formats/onnx/proto.h"
+#include "formats/source_node.h"
+
+namespace dunnock::onnx {
+
+class OnnxNode : public SourceNode {
+ public:
+  OnnxNode(Builder& builder, Inputs inputs, const NodeProto& proto, int64_t opset)
+      : SourceNode(builder, std::move(inputs)), proto(proto), opset(opset) {}
+
+  /// An input to do arithmetic on: a float activation, or any constant.
+  ValueId operand(size_t index) const;
+  /// The type of an input to ONNX, with float32 for all floats.
+  DType dtype(size_t index) const;
+  /// The real value that a scalar input, by default 0, stands for among the elements of input 0.
+  float element(size_t index) const;
+
+  bool has_attribute(std::string_view name) const { return proto.attributes.contains(name); }
+
+  /// Refuses an attribute that is missing or of another type.
+  template <typename T>
+  const T& attribute(std::string_view name) const {
+    const auto found = proto.attributes.find(name);
+    if (found == proto.attributes.end()) refuse("its attribute '{}' is missing", name);
+    const T* value = std::get_if<T>(&found->second);
+    if (value == nullptr) refuse("its attribute '{}' has the wrong type", name);
+    return *value;
+  }
+  template <typename T>
+  T attribute(std::string_view name, std::type_identity_t<T> fallback) const {
+    return has_attribute(name) ? attribute<T>(name) : std::move(fallback);
+  }
+  bool flag(std::string_view name, bool fallback = false) const {
+    return attribute<int64_t>(name, fallback ? 1 : 0) != 0;
+  }
+
+  /// A list that older opsets give as an attribute, and newer ones as an input. It may be absent.
+  std::vector<int64_t> list(std::string_view name, size_t index) const;
+
+  /// What a string attribute picks from the choices, of which the first is the default.
+  template <typename T>
+  T choice(std::string_view name,
+           std::initializer_list<std::pair<std::string_view, T>> choices) const {
+    const auto text = attribute<std::string>(name, std::string(choices.begin()->first));
+    for (const auto& [known, value] : choices) {
+      if (known == text) return value;
+    }
+    refuse("its {} '{}' is not supported", name, text);
+  }
+
+  const NodeProto& proto;
+  const int64_t opset;
+};
+
+using Importer = ImporterTable<OnnxNode>::Importer;
+using Importers = ImporterTable<OnnxNode>::Family;
+
+// One for each file in ops/.
+Importers elementwise_importers();
+Importers folding_importers();
+Importers linear_importers();
+Importers movement_importers();
+Importers quantization_importers();
+Importers reduction_importers();
+Importers resize_importers();
+
+/// "Conv", or "com.microsoft.QGemm" outside the standard domain.
+std::string qualified_type(const NodeProto& node);
+/// Null if the operator is not supported.
+Importer find_importer(std::string_view qualified_type);
+
+ValueId add_constant(Builder& builder, const TensorProto& proto);
+
+/// The axes that a Reduce operator works on.
+std::vector<int64_t> reduced_axes(const OnnxNode& node);
+
+/// The float values of integers that stand for real numbers by this encoding.
+ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding);
+
+}  // namespace dunnock::onnx

@@ -1,0 +1,122 @@
+#include "formats/compose/linear.h"
+
+#include "formats/compose/math.h"
+#include "formats/onnx/onnx_node.h"
+#include "formats/onnx/windows.h"
+
+namespace dunnock::onnx {
+namespace {
+
+std::optional<ValueId> conv_bias(const OnnxNode& node) {
+  return node.has(2) ? std::optional(node.constant(2)) : std::nullopt;
+}
+
+ValueId conv_weights(OnnxNode& node) {
+  if (node.shape(1).size() != node.shape(0).size()) {
+    refuse("its weights {} do not fit its input {}", to_string(node.shape(1)),
+           to_string(node.shape(0)));
+  }
+  return as_image(node.builder, node.constant(1));
+}
+
+int64_t group_count(const OnnxNode& node) {
+  const int64_t groups = node.attribute<int64_t>("group", 1);
+  if (groups < 1 || groups > kMaxElements) refuse("it has {} groups", groups);
+  return groups;
+}
+
+ValueId import_conv(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const ValueId image = as_image(builder, node.operand(0));
+  const ValueId weights = compose::transpose(builder, conv_weights(node), {0, 2, 3, 1});
+  const Shape kernel = builder.shape(weights);
+  const Conv op{padded_window(node, image, kernel[1], kernel[2]), group_count(node)};
+  return as_input_rank(node, compose::linear(builder, op, {image, weights, conv_bias(node)}));
+}
+
+/// Settles the padding on one axis of a transposed convolution, and returns the output's size.
+int64_t crop_transposed(const OnnxNode& node, size_t axis, int64_t input_size, Slide& slide) {
+  const int64_t extra = spatial_list(node, "output_padding", 0)[axis];
+  const int64_t stated = spatial_list(node, "output_shape", 0)[axis];
+  element_count({extra, stated});
+  const int64_t whole = (input_size - 1) * slide.stride + slide.span() + extra;
+  const AutoPad mode = auto_pad(node);
+  const bool is_same = mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower;
+  if (stated == 0 && !is_same) return whole - slide.pad_before - slide.pad_after;
+
+  const int64_t size = stated > 0 ? stated : input_size * slide.stride;
+  const int64_t total = std::max<int64_t>(whole - size, 0);
+  slide.pad_before = mode == AutoPad::kSameUpper ? total / 2 : total - total / 2;
+  return size;
+}
+
+ValueId import_conv_transpose(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const ValueId image = as_image(builder, node.operand(0));
+  const int64_t groups = group_count(node);
+  // The file has [input channels, output channels / groups, height, width].
+  ValueId weights = conv_weights(node);
+  const Shape stored = builder.shape(weights);
+  const int64_t depth = stored[0] / groups;
+  weights = compose::reshape(builder, weights, {groups, depth, stored[1], stored[2], stored[3]});
+  weights = compose::transpose(builder, weights, {0, 2, 3, 4, 1});
+  weights = compose::reshape(builder, weights, {groups * stored[1], stored[2], stored[3], depth});
+
+  Conv forward{stated_window(node, stored[2], stored[3]), groups};
+  const int64_t height = crop_transposed(node, 0, builder[image].shape[2], forward.window.y);
+  const int64_t width = crop_transposed(node, 1, builder[image].shape[3], forward.window.x);
+  return as_input_rank(
+      node,
+      compose::conv_transpose(builder, forward, {image, weights, conv_bias(node)}, height, width));
+}
+
+ValueId import_matmul(OnnxNode& node) {
+  return compose::matmul(node.builder, node.operand(0), node.operand(1));
+}
+
+ValueId import_gemm(OnnxNode& node) {
+  Builder& builder = node.builder;
+  if (node.shape(0).size() != 2 || node.shape(1).size() != 2) {
+    refuse("its inputs are {} and {}, but must be matrices", to_string(node.shape(0)),
+           to_string(node.shape(1)));
+  }
+  const auto matrix = [&](size_t index, bool is_transposed) {
+    return is_transposed ? compose::transpose_matrices(builder, node.operand(index))
+                         : node.operand(index);
+  };
+  const float alpha = node.attribute<float>("alpha", 1);
+  const ValueId left = matrix(0, node.flag("transA"));
+  std::optional<ValueId> addend;
+  if (node.has(2))
+    addend = compose::times(builder, node.operand(2), node.attribute<float>("beta", 1));
+
+  ValueId product = 0;
+  if (builder[node.input(1)].is_constant()) {
+    compose::Layer layer{left, matrix(1, !node.flag("transB"))};
+    const int64_t channels = builder[layer.weights].shape[0];
+    if (addend && alpha == 1 && builder[*addend].is_constant() &&
+        broadcast(builder.shape(*addend), {1, channels}) == Shape{1, channels}) {
+      const ValueId row = compose::reshape(builder, *addend, {-1});
+      layer.bias = compose::expand(builder, row, {channels});
+      addend.reset();
+    }
+    product = compose::linear(builder, Dense{}, layer);
+  } else {
+    product = compose::matmul(builder, left, matrix(1, node.flag("transB")));
+  }
+  product = compose::times(builder, product, alpha);
+  return addend ? compose::apply(builder, Binary::kAdd, product, *addend) : product;
+}
+
+}  // namespace
+
+Importers linear_importers() {
+  return {
+      {"Conv", import_conv},
+      {"ConvTranspose", import_conv_transpose},
+      {"Gemm", import_gemm},
+      {"MatMul", import_matmul},
+  };
+}
+
+}  // namespace dunnock::onnx

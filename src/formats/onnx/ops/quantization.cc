@@ -1,0 +1,173 @@
+// QuantizeLinear and DequantizeLinear, and the operators on codes. Those are imported as the float
+// operator between the two, so that the passes know one form.
+#include "formats/compose/math.h"
+#include "formats/constants.h"
+#include "formats/onnx/onnx_node.h"
+
+namespace dunnock::onnx {
+namespace {
+
+/// The encoding in the inputs `scale` and `scale + 1`. Several scales run along `axis` of `shape`.
+Encoding stated_encoding(const OnnxNode& node, size_t scale, DType dtype, const Shape& shape,
+                         int64_t axis) {
+  const size_t zero_point = scale + 1;
+  const std::vector<double> scales = reals_of(node.builder[node.constant(scale)]);
+  if (scales.empty()) refuse("it has no scale");
+  if (node.attribute<int64_t>("block_size", 0) != 0 ||
+      (scales.size() > 1 && node.shape(scale).size() > 1)) {
+    refuse("quantization in blocks is not supported");
+  }
+  Encoding encoding{dtype, {scales.begin(), scales.end()}, std::vector<int32_t>(scales.size())};
+  if (encoding.is_per_axis()) encoding.axis = resolve_axis(axis, shape.size());
+  if (node.has(zero_point)) {
+    const Tensor& zeros = node.tensor(zero_point);
+    if (zeros.dtype() != dtype)
+      refuse("its zero point is {}, but its codes are {}", name_of(zeros.dtype()), name_of(dtype));
+    check_encoding({dtype, {1}, {0}}, {});
+    if (zeros.size() != 1) encoding.zero_points.resize(zeros.size());
+    for (int64_t i = 0; i < std::ssize(encoding.zero_points); ++i) {
+      encoding.zero_points[i] = static_cast<int32_t>(zeros.get(i % zeros.size()));
+    }
+  }
+  check_encoding(encoding, shape);
+  return encoding;
+}
+
+/// Input `index`, dequantized by the two inputs after it.
+ValueId dequantized_input(OnnxNode& node, size_t index, int64_t axis = 1) {
+  const ValueId codes = node.input(index);
+  const DType dtype = node.builder[codes].encoding.dtype;
+  return dequantize(node.builder, codes,
+                    stated_encoding(node, index + 1, dtype, node.shape(index), axis));
+}
+
+void expect_one_scale(const Encoding& encoding) {
+  if (encoding.is_per_axis()) refuse("a scale for each channel is supported only for constants");
+}
+
+/// `x` quantized by the inputs `scale` and `scale + 1`.
+ValueId quantize_by(OnnxNode& node, ValueId x, size_t scale, int64_t axis = 1) {
+  Builder& builder = node.builder;
+  const int64_t stated_type = node.attribute<int64_t>("output_dtype", 0);
+  const DType dtype = node.has(scale + 1) ? node.tensor(scale + 1).dtype()
+                      : stated_type != 0  ? dtype_of_code(stated_type)
+                                          : DType::kUint8;
+  const Encoding encoding = stated_encoding(node, scale, dtype, builder.shape(x), axis);
+  if (const Value& value = builder[x]; value.is_constant()) {
+    expect_finite(value, Identity{});
+    const Tensor reals = dequantized(*value.constant, value.encoding);
+    return builder.constant(constant_value(value.name, quantized(reals, encoding)));
+  }
+  expect_one_scale(encoding);
+  if (size_of(dtype) > 1) refuse("activations quantized to {} are not supported", name_of(dtype));
+  return builder.add(Identity{}, {x}, encoding);
+}
+
+ValueId import_quantize(OnnxNode& node) {
+  return quantize_by(node, node.operand(0), 1, node.attribute<int64_t>("axis", 1));
+}
+
+ValueId import_dequantize(OnnxNode& node) {
+  return dequantized_input(node, 0, node.attribute<int64_t>("axis", 1));
+}
+
+/// Imports a float operator with this node's attributes.
+ValueId float_form(OnnxNode& node, std::string_view type, SourceNode::Inputs inputs) {
+  if (node.flag("channels_last")) refuse("channels_last is not supported");
+  OnnxNode plain(node.builder, std::move(inputs), node.proto,
+                 node.attribute<int64_t>("opset", node.opset));
+  return find_importer(type)(plain);
+}
+
+/// The int32 bias of a layer whose inputs and weights have their scales at 1 and 4.
+std::optional<ValueId> dequantized_bias(OnnxNode& node, size_t index) {
+  if (!node.has(index)) return std::nullopt;
+  const std::vector<double> scales = reals_of(node.builder[node.constant(4)]);
+  Encoding encoding = bias_encoding({.scales = {static_cast<float>(node.number(1))}},
+                                    {.scales = {scales.begin(), scales.end()}});
+  if (encoding.is_per_axis()) encoding.axis = resolve_axis(-1, node.shape(index).size());
+  return dequantize(node.builder, node.constant(index), encoding);
+}
+
+ValueId import_quantized_conv(OnnxNode& node) {
+  const SourceNode::Inputs inputs = {dequantized_input(node, 0), dequantized_input(node, 3, 0),
+                                     dequantized_bias(node, 8)};
+  return quantize_by(node, float_form(node, "Conv", inputs), 6);
+}
+
+ValueId import_quantized_gemm(OnnxNode& node) {
+  if (node.attribute<float>("alpha", 1) != 1) refuse("an alpha other than 1 is not supported");
+  const SourceNode::Inputs inputs = {dequantized_input(node, 0),
+                                     dequantized_input(node, 3, node.flag("transB") ? 0 : 1),
+                                     dequantized_bias(node, 6)};
+  const ValueId result = float_form(node, "Gemm", inputs);
+  return node.has(7) ? quantize_by(node, result, 7) : result;
+}
+
+/// "Add" for QLinearAdd.
+std::string_view float_type(const OnnxNode& node) {
+  return std::string_view(node.proto.type).substr(std::string_view("QLinear").size());
+}
+
+ValueId import_quantized_unary(OnnxNode& node) {
+  return quantize_by(node, float_form(node, float_type(node), {dequantized_input(node, 0)}), 3);
+}
+
+ValueId import_quantized_binary(OnnxNode& node) {
+  const SourceNode::Inputs inputs = {dequantized_input(node, 0), dequantized_input(node, 3, -1)};
+  return quantize_by(node, float_form(node, float_type(node), inputs), 6);
+}
+
+ValueId import_quantized_concat(OnnxNode& node) {
+  SourceNode::Inputs parts;
+  for (size_t i = 2; i < node.input_count(); i += 3) parts.emplace_back(dequantized_input(node, i));
+  return quantize_by(node, float_form(node, "Concat", parts), 0);
+}
+
+}  // namespace
+
+ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding) {
+  if (Value value = builder[codes]; value.is_constant()) {
+    if (value.encoding != Encoding{encoding.dtype}) {
+      refuse("'{}' is {}, but must be plain {}", value.name, to_string(value.encoding),
+             name_of(encoding.dtype));
+    }
+    value.encoding = encoding;
+    return builder.constant(std::move(value));
+  }
+  expect_one_scale(encoding);
+  if (size_of(encoding.dtype) == 1) builder.adopt_encoding(codes, encoding);
+  const Encoding held = builder[codes].encoding;
+  const ValueId reals = builder.add(Identity{}, {codes}, Encoding{});
+  if (held == encoding) return reals;
+
+  // The codes were made with another scale than they are now read with, or with none.
+  const float held_scale = held.is_quantized() ? held.scale() : 1;
+  const int64_t steps =
+      int64_t{held.is_quantized() ? held.zero_point() : 0} - encoding.zero_point();
+  const ValueId shifted = compose::apply(builder, Binary::kAdd, reals,
+                                         builder.scalar(static_cast<float>(steps) * held_scale));
+  return compose::times(builder, shifted, encoding.scale() / held_scale);
+}
+
+Importers quantization_importers() {
+  return {
+      {"DequantizeLinear", import_dequantize},
+      {"QLinearConv", import_quantized_conv},
+      {"QLinearMatMul", import_quantized_binary},
+      {"QuantizeLinear", import_quantize},
+      {"com.microsoft.DequantizeLinear", import_dequantize},
+      {"com.microsoft.QGemm", import_quantized_gemm},
+      {"com.microsoft.QLinearAdd", import_quantized_binary},
+      {"com.microsoft.QLinearAveragePool", import_quantized_unary},
+      {"com.microsoft.QLinearConcat", import_quantized_concat},
+      {"com.microsoft.QLinearGlobalAveragePool", import_quantized_unary},
+      {"com.microsoft.QLinearLeakyRelu", import_quantized_unary},
+      {"com.microsoft.QLinearMul", import_quantized_binary},
+      {"com.microsoft.QLinearSigmoid", import_quantized_unary},
+      {"com.microsoft.QLinearSoftmax", import_quantized_unary},
+      {"com.microsoft.QuantizeLinear", import_quantize},
+  };
+}
+
+}  // namespace dunnock::onnx

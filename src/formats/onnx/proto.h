@@ -1,0 +1,75 @@
+// The part of an ONNX file that dunnock reads and writes, and its protobuf encoding.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "dunnock/tensor.h"
+#include "formats/onnx/external_data.h"
+
+namespace dunnock::onnx {
+
+/// Refuses a type that no tensor holds, by ONNX's name for it.
+DType dtype_of_code(int64_t code);
+int32_t code_of(DType dtype);
+/// Constants of this type are narrowed to float32.
+constexpr int32_t kDoubleCode = 11;
+
+struct TensorProto {
+  std::string name;
+  /// Null if the tensor cannot be read. The reason then waits for a node that needs it.
+  std::shared_ptr<const Tensor> tensor;
+  std::string fault;
+};
+
+/// An attribute of any other type, such as a subgraph, is a std::monostate.
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>,
+                               std::vector<float>, TensorProto>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct NodeProto {
+  std::string type;
+  /// An omitted input or output has an empty name.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  std::string name;
+  /// Empty for the standard operators.
+  std::string domain;
+};
+
+/// A free size that is written with the name "batch".
+constexpr int64_t kBatchSize = -2;
+
+struct ValueInfoProto {
+  std::string name;
+  /// 0 if the value is not a tensor.
+  int32_t type_code = 0;
+  /// A free size is negative.
+  std::optional<Shape> shape;
+};
+
+/// A model and its graph.
+struct ModelProto {
+  int64_t ir_version = 0;
+  /// Of the standard operators.
+  int64_t opset = 0;
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+  std::vector<ValueInfoProto> intermediates;
+  std::map<std::string, std::string> metadata;
+};
+
+ModelProto decode_model(std::string_view bytes, ExternalData& external);
+TensorProto decode_tensor(std::string_view bytes, ExternalData& external);
+
+std::string encode_model(const ModelProto& model);
+
+}  // namespace dunnock::onnx

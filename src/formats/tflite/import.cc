@@ -1,0 +1,157 @@
+#include "formats/tflite/import.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/error.h"
+#include "formats/constants.h"
+#include "formats/free_batch.h"
+#include "formats/tflite/tflite_node.h"
+
+namespace dunnock::tflite {
+namespace {
+
+constexpr int64_t kOmitted = -1;
+
+bool has_free_first_size(const ModelFile& file, int64_t tensor) {
+  const Shape signature = file.signature(tensor);
+  return !signature.empty() && signature[0] < 0;
+}
+
+class ModelImport {
+ public:
+  /// With no batch given, inputs have the shapes in the file.
+  ModelImport(const ModelFile& file, std::optional<int64_t> batch) : file_(file), batch_(batch) {}
+
+  Graph run() && {
+    for (const int64_t tensor : file_.inputs()) {
+      within(fmt::format("input '{}'", file_.name(tensor)), [&] { add_input(tensor); });
+    }
+    for (const schema::Operator* op : file_.operators()) add_node(*op);
+    builder_.expect_no_faults();
+    for (const int64_t tensor : file_.outputs()) {
+      const Value declared = file_.declaration(tensor);
+      within(fmt::format("output '{}'", declared.name),
+             [&] { builder_.output(declared.name, value(tensor), declared.encoding.dtype); });
+    }
+    return std::move(builder_).finish();
+  }
+
+ private:
+  void add_input(int64_t tensor) {
+    Value declared = file_.declaration(tensor);
+    const Shape signature = file_.signature(tensor);
+    // The converter stores 1 for a size that it does not know.
+    for (size_t axis = 1; axis < signature.size(); ++axis) {
+      if (signature[axis] < 0 && declared.shape[axis] <= 1) refuse_free_size(signature);
+    }
+    if (batch_) declared.shape[0] = *batch_;
+    define(tensor, builder_.input(declared.name, declared.shape, declared.encoding));
+  }
+
+  void add_node(const schema::Operator& op) {
+    const std::string type = file_.type_of(op);
+    const Importer importer = find_importer(type);
+    const std::vector<int64_t> inputs = integers_of(op.inputs());
+    const std::vector<int64_t> outputs = integers_of(op.outputs());
+    const auto is_lost = [&](int64_t tensor) { return lost_.contains(tensor); };
+    if (importer != nullptr && std::any_of(inputs.begin(), inputs.end(), is_lost)) {
+      return lose_outputs(inputs, outputs);
+    }
+
+    // Operators have no names, so they go by their first output.
+    const bool is_imported =
+        builder_.import_node(outputs.empty() ? "" : file_.name(outputs[0]), type, [&] {
+          if (importer == nullptr) refuse_operator();
+          if (outputs.empty()) refuse("it has no output");
+          TfliteNode node(builder_, values(inputs), op, activation_encoding(outputs[0]));
+          const std::vector<ValueId> results = node.all_results(importer(node));
+          if (results.size() != outputs.size())
+            refuse("it has {} outputs, but gives {}", outputs.size(), results.size());
+          for (size_t i = 0; i < outputs.size(); ++i)
+            define(outputs[i], stored_as_declared(results[i], outputs[i]));
+        });
+    if (!is_imported) return lose_outputs(inputs, outputs);
+    for (const int64_t tensor : outputs)
+      builder_.name_result(values_.at(tensor), file_.name(tensor));
+  }
+
+  Encoding activation_encoding(int64_t tensor) const {
+    const Encoding encoding = file_.declaration(tensor).encoding;
+    if (encoding.is_per_axis())
+      refuse("its output has a scale for each channel, which only constants may have");
+    return encoding.dtype == DType::kFloat16 ? Encoding{} : encoding;
+  }
+
+  /// Operators that are composed of several work in float, and are quantized again here.
+  ValueId stored_as_declared(ValueId result, int64_t tensor) {
+    const Encoding declared = activation_encoding(tensor);
+    const Value& value = builder_[result];
+    // Any node may read a constant as it is, so dequantized weights stay small.
+    if (value.encoding == declared || (declared == Encoding{} && is_real_constant(value)))
+      return result;
+    return builder_.add(Identity{}, {result}, declared);
+  }
+
+  /// The file declares what a refused node would give, so the nodes after it are still checked.
+  void lose_outputs(const std::vector<int64_t>& inputs, const std::vector<int64_t>& outputs) {
+    const bool reads_activation = std::any_of(inputs.begin(), inputs.end(), [&](int64_t tensor) {
+      return values_.contains(tensor) && !builder_[values_.at(tensor)].is_constant();
+    });
+    for (const int64_t tensor : outputs) {
+      const auto stand_in = reads_activation
+                                ? builder_.placeholder([&] { return file_.declaration(tensor); })
+                                : std::nullopt;
+      if (stand_in) {
+        values_[tensor] = *stand_in;
+      } else {
+        lost_.insert(tensor);
+      }
+    }
+  }
+
+  void define(int64_t tensor, ValueId id) {
+    if (!values_.emplace(tensor, id).second) refuse("'{}' is defined twice", file_.name(tensor));
+  }
+
+  ValueId value(int64_t tensor) {
+    if (const auto found = values_.find(tensor); found != values_.end()) return found->second;
+    std::optional<Value> constant = file_.constant(tensor);
+    if (!constant) refuse("nothing gives '{}' a value", file_.name(tensor));
+    return values_[tensor] = builder_.constant(std::move(*constant));
+  }
+
+  SourceNode::Inputs values(const std::vector<int64_t>& tensors) {
+    SourceNode::Inputs inputs;
+    for (const int64_t tensor : tensors)
+      inputs.push_back(tensor == kOmitted ? std::nullopt : std::optional(value(tensor)));
+    return inputs;
+  }
+
+  const ModelFile& file_;
+  std::optional<int64_t> batch_;
+  Builder builder_;
+  std::unordered_map<int64_t, ValueId> values_;
+  /// What refused nodes would have given.
+  std::unordered_set<int64_t> lost_;
+};
+
+}  // namespace
+
+bool is_tflite(std::string_view bytes) {
+  return bytes.size() >= 8 && schema::ModelBufferHasIdentifier(bytes.data());
+}
+
+Graph import_model(std::string_view bytes) {
+  const ModelFile file(bytes);
+  const std::vector<int64_t> inputs = file.inputs();
+  const auto import = [&](std::optional<int64_t> batch) { return ModelImport(file, batch).run(); };
+  const bool is_free =
+      !inputs.empty() && std::all_of(inputs.begin(), inputs.end(), [&](int64_t tensor) {
+        return has_free_first_size(file, tensor);
+      });
+  return is_free ? import_with_free_batch(import) : import(std::nullopt);
+}
+
+}  // namespace dunnock::tflite

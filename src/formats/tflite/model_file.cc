@@ -1,0 +1,152 @@
+#include "formats/tflite/model_file.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/files.h"
+#include "formats/constants.h"
+
+namespace dunnock::tflite {
+namespace {
+
+constexpr uint32_t kSchemaVersion = 3;
+
+template <typename Table>
+const Table& entry(const flatbuffers::Vector<flatbuffers::Offset<Table>>* tables, int64_t index,
+                   std::string_view what) {
+  if (tables == nullptr || index < 0 || index >= tables->size())
+    refuse("the file has no {} {}", what, index);
+  return *tables->Get(index);
+}
+
+const schema::Model* verified_model(std::string_view bytes) {
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size);
+  if (!schema::VerifyModelBuffer(verifier)) refuse("this TFLite file is damaged or cut short");
+  const schema::Model* model = schema::GetModel(bytes.data());
+  if (model->version() != kSchemaVersion) {
+    refuse("its TFLite schema has version {}, and only {} is supported", model->version(),
+           kSchemaVersion);
+  }
+  return model;
+}
+
+DType dtype_of_type(schema::TensorType type) {
+  switch (type) {
+    case schema::TensorType::FLOAT32:
+      return DType::kFloat32;
+    case schema::TensorType::FLOAT16:
+      return DType::kFloat16;
+    case schema::TensorType::INT8:
+      return DType::kInt8;
+    case schema::TensorType::UINT8:
+      return DType::kUint8;
+    case schema::TensorType::INT32:
+      return DType::kInt32;
+    case schema::TensorType::INT64:
+      return DType::kInt64;
+    case schema::TensorType::BOOL:
+      return DType::kBool;
+    default:
+      refuse("the element type {} ({}) is not supported", schema::EnumNameTensorType(type),
+             static_cast<int>(type));
+  }
+}
+
+Encoding encoding_of(const schema::Tensor& tensor, size_t rank) {
+  Encoding encoding{dtype_of_type(tensor.type())};
+  const schema::Quantization* quantization = tensor.quantization();
+  if (quantization == nullptr) return encoding;
+  if (quantization->scheme() != 0) refuse("blockwise and custom quantization are not supported");
+  // Floats may carry scales left over from calibration, and those of a bias follow from its layer.
+  if (encoding.dtype != DType::kInt8 && encoding.dtype != DType::kUint8) return encoding;
+
+  encoding.scales = copy_of(quantization->scales());
+  if (!encoding.is_quantized()) return encoding;
+  for (const int64_t zero_point : copy_of(quantization->zero_points())) {
+    encoding.zero_points.push_back(
+        static_cast<int32_t>(std::clamp<int64_t>(zero_point, INT32_MIN, INT32_MAX)));
+  }
+  if (encoding.zero_points.size() == 1)
+    encoding.zero_points.resize(encoding.scales.size(), encoding.zero_points[0]);
+  if (encoding.is_per_axis() && rank > 1) encoding.axis = quantization->axis();
+  return encoding;
+}
+
+}  // namespace
+
+ModelFile::ModelFile(std::string_view bytes)
+    : bytes_(bytes),
+      model_(verified_model(bytes)),
+      subgraph_(&entry(model_->subgraphs(), 0, "subgraph")) {}
+
+std::vector<const schema::Operator*> ModelFile::operators() const {
+  std::vector<const schema::Operator*> all;
+  if (subgraph_->operators() == nullptr) return all;
+  for (const schema::Operator* op : *subgraph_->operators()) all.push_back(op);
+  return all;
+}
+
+std::string ModelFile::type_of(const schema::Operator& op) const {
+  const schema::OperatorCode& codes =
+      entry(model_->operator_codes(), op.code_index(), "operator code");
+  const auto code =
+      static_cast<schema::BuiltinOperator>(std::max<int32_t>(codes.old_code(), codes.code()));
+  if (code == schema::BuiltinOperator::CUSTOM)
+    return "CUSTOM " + flatbuffers::GetString(codes.custom_name());
+  const std::string name = schema::EnumNameBuiltinOperator(code);
+  return name.empty() ? fmt::format("operator {}", static_cast<int>(code)) : name;
+}
+
+const schema::Tensor& ModelFile::table(int64_t tensor) const {
+  return entry(subgraph_->tensors(), tensor, "tensor");
+}
+
+std::string ModelFile::name(int64_t tensor) const {
+  const std::string name = flatbuffers::GetString(table(tensor).name());
+  return name.empty() ? fmt::format("tensor_{}", tensor) : name;
+}
+
+Shape ModelFile::signature(int64_t tensor) const {
+  const Shape shape = integers_of(table(tensor).shape());
+  const Shape signature = integers_of(table(tensor).signature());
+  return signature.size() == shape.size() ? signature : shape;
+}
+
+Value ModelFile::declaration(int64_t tensor) const {
+  const schema::Tensor& stored = table(tensor);
+  Value value{name(tensor), integers_of(stored.shape())};
+  within(fmt::format("tensor '{}'", value.name), [&] {
+    if (stored.sparsity() != nullptr) refuse("sparse tensors are not supported");
+    if (stored.is_variable()) refuse("variables are not supported");
+    if (stored.external_buffer() != 0) refuse("data in another file is not supported");
+    value.encoding = encoding_of(stored, value.shape.size());
+    check_encoding(value.encoding, value.shape);
+  });
+  return value;
+}
+
+std::string_view ModelFile::data(const schema::Tensor& tensor) const {
+  if (tensor.buffer() == 0) return {};
+  const schema::Buffer& buffer = entry(model_->buffers(), tensor.buffer(), "buffer");
+  if (buffer.offset() > 1) {
+    if (buffer.offset() > bytes_.size() || buffer.size() > bytes_.size() - buffer.offset()) {
+      refuse("its data lies past the end of the file");
+    }
+    return bytes_.substr(buffer.offset(), buffer.size());
+  }
+  if (buffer.data() == nullptr) return {};
+  return {reinterpret_cast<const char*>(buffer.data()->Data()), buffer.data()->size()};
+}
+
+std::optional<Value> ModelFile::constant(int64_t tensor) const {
+  const Value value = declaration(tensor);
+  return within(fmt::format("tensor '{}'", value.name), [&]() -> std::optional<Value> {
+    const std::string_view bytes = data(table(tensor));
+    if (bytes.empty() && element_count(value.shape) > 0) return std::nullopt;
+    return constant_value(value.name, Tensor(value.encoding.dtype, value.shape, as_bytes(bytes)),
+                          value.encoding);
+  });
+}
+
+}  // namespace dunnock::tflite

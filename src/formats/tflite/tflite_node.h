@@ -1,0 +1,62 @@
+// What the importers in ops/ work with.
+#pragma once
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/error.h"
+#include "formats/source_node.h"
+#include "formats/tflite/model_file.h"
+
+namespace dunnock::tflite {
+
+class TfliteNode : public SourceNode {
+ public:
+  TfliteNode(Builder& builder, Inputs inputs, const schema::Operator& op, Encoding encoding)
+      : SourceNode(builder, std::move(inputs)), encoding(std::move(encoding)), op_(op) {}
+
+  /// An input to do arithmetic on: a constant, or an activation that is quantized if the output is.
+  ValueId operand(size_t index) const;
+  /// The same as floats, for an operator that is composed of several.
+  ValueId real(size_t index) const;
+  /// A constant with one integer.
+  int64_t integer(size_t index) const;
+
+  /// All defaults if the file has no such table.
+  template <typename Options>
+  const Options& options() const {
+    const Options* stated = op_.options_as<Options>();
+    return stated != nullptr ? *stated : *flatbuffers::GetRoot<Options>(empty_table());
+  }
+  size_t output_count() const { return op_.outputs()->size(); }
+
+  /// Adds the node that computes the output.
+  ValueId add(Op op, std::vector<ValueId> inputs, Clamp clamp = {}) const {
+    return builder.add(std::move(op), std::move(inputs), encoding, clamp);
+  }
+
+  /// Of the first output.
+  const Encoding encoding;
+
+ private:
+  static const void* empty_table();
+
+  const schema::Operator& op_;
+};
+
+using Importer = ImporterTable<TfliteNode>::Importer;
+using Importers = ImporterTable<TfliteNode>::Family;
+
+// One for each file in ops/.
+Importers elementwise_importers();
+Importers layer_importers();
+Importers movement_importers();
+
+/// Null if the operator is not supported.
+Importer find_importer(std::string_view type);
+
+/// Refuses a fused activation that is no clamp.
+Clamp clamp_of(schema::Activation activation);
+
+}  // namespace dunnock::tflite

@@ -1,0 +1,183 @@
+#include "formats/write_onnx.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "formats/constants.h"
+#include "formats/free_batch.h"
+#include "formats/onnx/emitter.h"
+
+namespace dunnock {
+namespace {
+
+/// The IR version that came with an opset.
+int64_t ir_version_for(int64_t opset) { return opset >= 21 ? 10 : opset >= 19 ? 9 : 8; }
+
+/// The graph at another batch size, to see which sizes follow the batch.
+Graph at_another_batch(const Graph& graph) {
+  return graph.has_free_batch ? with_batch(graph, 2 * graph[graph.inputs[0]].shape[0]) : graph;
+}
+
+/// Gemm takes only matrices, and MatMul has no bias to keep in int32.
+Graph with_dense_on_matrices(Graph graph) {
+  const Graph other = at_another_batch(graph);
+  for (const Node& node : std::exchange(graph.nodes, {})) {
+    const Value output = graph[node.output];
+    if (!node.is<Dense>() || output.shape.size() == 2) {
+      graph.nodes.push_back(node);
+      continue;
+    }
+    std::vector<ValueId> inputs = node.inputs;
+    inputs[0] = graph.add_node(node.name + "/rows", Reshape{{-1, graph[inputs[0]].shape.back()}},
+                               {inputs[0]});
+    const ValueId product = graph.add_node(node.name, Dense{}, inputs, output.encoding, node.clamp);
+    graph[product].name = output.name + "/rows";
+    const std::optional<Reshape> restore =
+        reshape_to_either(output.shape, other[node.output].shape);
+    if (!restore) refuse("node '{}' has the batch on two axes, and cannot be saved", node.name);
+    graph.nodes.push_back({node.name + "/restore", *restore, {product}, node.output});
+  }
+  return graph;
+}
+
+class ModelExport {
+ public:
+  explicit ModelExport(const Graph& graph)
+      : graph_(graph), emitter_(onnx::opset_for(graph)), names_(graph.values.size()) {}
+
+  onnx::ModelProto run() && {
+    // Inputs and outputs have the first claim to their names.
+    for (const ValueId id : graph_.inputs) stored(id);
+    for (const ValueId id : graph_.outputs) stored(id);
+    for (const Node& node : graph_.nodes) stored(node.output);
+
+    const Uses uses(graph_);
+    for (const ValueId id : graph_.inputs) {
+      // An input's scale is stated only by a node that reads it.
+      if (uses.readers[id].empty() && graph_[id].is_quantized()) real(id);
+    }
+    for (const Node& node : graph_.nodes) add_node(node);
+
+    onnx::ModelProto& model = emitter_.model;
+    const Graph other = at_another_batch(graph_);
+    for (const ValueId id : graph_.inputs) model.inputs.push_back(declaration(id, other));
+    for (const ValueId id : graph_.outputs) model.outputs.push_back(declaration(id, other));
+    model.ir_version = ir_version_for(model.opset);
+    model.metadata = graph_.metadata;
+    return std::move(model);
+  }
+
+ private:
+  /// The name of the value's elements as they are stored.
+  const std::string& stored(ValueId id) {
+    const Value& value = graph_[id];
+    if (names_[id].empty()) {
+      names_[id] = value.is_constant() ? emitter_.initializer(value.name, value.constant)
+                                       : emitter_.tensor_names.claim(value.name);
+    }
+    return names_[id];
+  }
+
+  std::string real(ValueId id) { return emitter_.to_float(stored(id), graph_[id].encoding); }
+
+  std::string real_filters(ValueId id) {
+    const auto [found, is_new] = filters_.try_emplace(id);
+    Value& filters = found->second;
+    if (is_new) {
+      filters = transposed(graph_[id], {0, 3, 1, 2});
+      filters.name = emitter_.initializer(filters.name, filters.constant);
+    }
+    return emitter_.to_float(filters.name, filters.encoding);
+  }
+
+  std::vector<std::string> real_inputs(const Node& node) {
+    const bool is_layer = node.is<Conv>() || node.is<Dense>();
+    std::vector<std::string> inputs;
+    for (const ValueId id : node.inputs) {
+      if (node.is<Conv>() && inputs.size() == 1) {
+        inputs.push_back(real_filters(id));
+      } else if (is_layer && inputs.size() == 2 && graph_[node.output].is_quantized()) {
+        const Encoding encoding =
+            bias_encoding(graph_[node.inputs[0]].encoding, graph_[node.inputs[1]].encoding);
+        inputs.push_back(emitter_.to_float(stored(id), encoding));
+      } else {
+        inputs.push_back(real(id));
+      }
+    }
+    return inputs;
+  }
+
+  /// Integers without scales are moved as they are, since float32 does not hold them all.
+  bool works_on_integers(const Node& node) const {
+    const Encoding& encoding = graph_[node.output].encoding;
+    return !encoding.is_quantized() && encoding.dtype != DType::kFloat16 &&
+           encoding.dtype != DType::kFloat32 &&
+           std::all_of(node.inputs.begin(), node.inputs.end(),
+                       [&](ValueId id) { return graph_[id].encoding == encoding; });
+  }
+
+  std::string clamped(const std::string& x, const Node& node, DType dtype) {
+    const Clamp& clamp = node.clamp;
+    const Encoding& encoding = graph_[node.output].encoding;
+    if (encoding.is_quantized() ? encoding.codes(clamp) == encoding.codes() : clamp.is_open())
+      return x;
+    if (clamp == Clamp{.min = 0} && dtype == DType::kFloat32) return emitter_.node("Relu", {x});
+    std::vector<std::string> inputs = {
+        x, std::isinf(clamp.min) ? "" : emitter_.scalar(clamp.min, dtype)};
+    if (!std::isinf(clamp.max)) inputs.push_back(emitter_.scalar(clamp.max, dtype));
+    return emitter_.node("Clip", std::move(inputs));
+  }
+
+  void add_node(const Node& node) {
+    std::vector<onnx::NodeProto>& nodes = emitter_.model.nodes;
+    const Value& output = graph_[node.output];
+    const size_t first = nodes.size();
+    const bool is_direct = works_on_integers(node);
+    const DType dtype = is_direct ? output.encoding.dtype : DType::kFloat32;
+    std::vector<std::string> inputs;
+    if (is_direct) {
+      for (const ValueId id : node.inputs) inputs.push_back(stored(id));
+    } else {
+      inputs = real_inputs(node);
+    }
+
+    std::string result =
+        onnx::emit_operator(emitter_, node.op, std::move(inputs), dtype, output.shape.size());
+    const size_t operator_end = nodes.size();
+    result = clamped(result, node, dtype);
+    if (!is_direct) result = emitter_.from_float(result, output.encoding);
+    if (nodes.size() == first) emitter_.node("Identity", {result});
+
+    nodes.back().outputs = {stored(node.output)};
+    const bool is_all_conversion = node.is<Identity>() || operator_end == first;
+    nodes[(is_all_conversion ? nodes.size() : operator_end) - 1].name =
+        node_names_.claim(node.name);
+  }
+
+  onnx::ValueInfoProto declaration(ValueId id, const Graph& other) {
+    Shape shape = graph_[id].shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == other[id].shape[axis]) continue;
+      shape[axis] =
+          other[id].shape[axis] == other[other.inputs[0]].shape[0] ? onnx::kBatchSize : -1;
+    }
+    return {stored(id), onnx::code_of(graph_[id].encoding.dtype), shape};
+  }
+
+  const Graph& graph_;
+  onnx::Emitter emitter_;
+  onnx::Names node_names_;
+  std::vector<std::string> names_;
+  /// Convolution weights in ONNX's order of axes.
+  std::map<ValueId, Value> filters_;
+};
+
+}  // namespace
+
+std::string write_onnx(const Graph& graph) {
+  const Graph prepared = with_dense_on_matrices(graph);
+  return onnx::encode_model(ModelExport(prepared).run());
+}
+
+}  // namespace dunnock
