@@ -27,5 +27,6 @@ std::span<const Pass> optimizing_passes();
 
 /// For saving: a normalized graph with channels-first windows.
 Graph to_channels_first(Graph graph);
+std::span<const Pass> saving_passes();
 
 }  // namespace dunnock

@@ -1,0 +1,185 @@
+#include "passes/channel_bounds.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/traits.h"
+
+namespace dunnock {
+namespace {
+
+using BoundsByValue = std::vector<std::vector<Bounds>>;
+
+std::vector<Bounds> any_values(const Value& value) {
+  if (value.shape.empty() || value.size() == 0) return {};
+  Bounds bounds{-INFINITY, INFINITY};
+  if (value.is_quantized()) {
+    const double zero_point = value.encoding.zero_point();
+    bounds = {value.encoding.codes().lowest - zero_point,
+              value.encoding.codes().highest - zero_point};
+  }
+  return std::vector(value.shape.back(), bounds);
+}
+
+/// A real result as the node stores it.
+double stored(const Graph& graph, const Node& node, const Real& result) {
+  const Encoding& encoding = graph[node.output].encoding;
+  if (!encoding.is_quantized())
+    return static_cast<float>(std::clamp<double>(result.rounded(), node.clamp.min, node.clamp.max));
+  const CodeRange codes = encoding.codes(node.clamp);
+  return std::clamp(encoding.code(result), codes.lowest, codes.highest) - encoding.zero_point();
+}
+
+double step_of(const Value& value, int64_t channel = 0) {
+  return value.is_quantized() ? value.encoding.scale(channel) : 1;
+}
+
+Bounds sum_bounds(std::span<const double> row, std::span<const Bounds> inputs) {
+  Bounds sum{0, 0};
+  for (size_t tap = 0; tap < row.size(); tap += inputs.size()) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const double weight = row[tap + i];
+      if (weight == 0) continue;
+      sum.low += std::min(weight * inputs[i].low, weight * inputs[i].high);
+      sum.high += std::max(weight * inputs[i].low, weight * inputs[i].high);
+    }
+    if (std::isinf(sum.low) && std::isinf(sum.high)) break;
+  }
+  return sum;
+}
+
+void bound_layer(const Graph& graph, const Node& node, BoundsByValue& bounds) {
+  std::vector<Bounds> inputs = bounds[node.inputs[0]];
+  if (node.is<Conv>() && node.as<Conv>()->window.is_padded()) {
+    for (Bounds& input : inputs) input = {std::min(input.low, 0.0), std::max(input.high, 0.0)};
+  }
+  const Value& bias = graph[node.inputs[2]];
+  const std::vector<double> biases = reals_of(*bias.constant, bias.encoding);
+  const bool is_depthwise = channel_role(graph, node) == ChannelRole::kKeeps;
+  WeightRows weights(graph, node);
+  for (int64_t channel = 0; channel < std::ssize(biases); ++channel) {
+    const Bounds sum =
+        sum_bounds(weights.row(channel),
+                   std::span(inputs).subspan(is_depthwise ? channel : 0, weights.depth()));
+    const double unit =
+        graph[node.output].is_quantized()
+            ? step_of(graph[node.inputs[0]]) * step_of(graph[node.inputs[1]], channel)
+            : 1;
+    bounds[node.output][channel] = {stored(graph, node, {sum.low + biases[channel], unit}),
+                                    stored(graph, node, {sum.high + biases[channel], unit})};
+  }
+}
+
+/// For the nodes whose results lie between their least and greatest inputs, and for constant
+/// channels through any function.
+void bound_channelwise(const Graph& graph, const Node& node, BoundsByValue& bounds) {
+  const Reduce* reduce = node.as<Reduce>();
+  if (node.is<Pad>() || (reduce != nullptr && reduce->reduction == Reduction::kSum)) return;
+  if (is_quantize(graph, &node)) return;
+  const auto input = [&](size_t index, size_t channel) {
+    const Value& value = graph[node.inputs[index]];
+    if (const std::optional<double> scalar = scalar_of(value)) return Bounds{*scalar, *scalar};
+    const Bounds steps = bounds[node.inputs[index]][channel];
+    return Bounds{steps.low * step_of(value), steps.high * step_of(value)};
+  };
+  for (size_t channel = 0; channel < bounds[node.output].size(); ++channel) {
+    Bounds& output = bounds[node.output][channel];
+    const Bounds x = input(0, channel);
+    if (const Binary* binary = node.as<Binary>()) {
+      const Bounds y = input(1, channel);
+      if (x.is_constant() && y.is_constant())
+        output.low = output.high = stored(graph, node, binary->apply(x.low, y.low));
+    } else if (const Unary* unary = node.as<Unary>()) {
+      if (x.is_constant()) output.low = output.high = stored(graph, node, unary->apply(x.low));
+    } else {
+      output = {stored(graph, node, {x.low}), stored(graph, node, {x.high})};
+    }
+  }
+}
+
+/// A channel that no one needs may be left to compute anything finite, so these stop the analysis.
+bool may_overflow(const Node& node) {
+  if (const Binary* binary = node.as<Binary>())
+    return binary->function == Binary::kDiv || binary->function == Binary::kPow;
+  const Unary* unary = node.as<Unary>();
+  return unary != nullptr &&
+         (unary->function == Unary::kExp || unary->function == Unary::kLog ||
+          unary->function == Unary::kReciprocal || unary->function == Unary::kSqrt);
+}
+
+bool works_along_other_axes(const Graph& graph, const Node& node, int last) {
+  if (const Reshape* reshape = node.as<Reshape>())
+    return !graph.has_free_batch || reshape->shape.back() != -1;
+  if (const Reduce* reduce = node.as<Reduce>()) return std::ranges::count(reduce->axes, last) == 0;
+  if (const Transpose* transpose = node.as<Transpose>())
+    return transpose->permutation[last] == last;
+  if (const Slice* slice = node.as<Slice>()) return slice->axis != last;
+  if (const Gather* gather = node.as<Gather>()) return gather->axis != last;
+  return node.is<Identity>() || node.is<Unary>() || node.is<Binary>() || node.is<Pool>() ||
+         node.is<Pad>();
+}
+
+}  // namespace
+
+ChannelRole channel_role(const Graph& graph, const Node& node) {
+  const auto has_channels = [](const Value& value) {
+    return (is_float32(value) || is_int8(value)) && value.shape.size() > 1 && value.size() > 0 &&
+           !value.is_constant();
+  };
+  const Value& output = graph[node.output];
+  if (!has_channels(output)) return ChannelRole::kOther;
+  if (has_weights(node)) {
+    const Value& input = graph[node.inputs[0]];
+    const int64_t groups = node.is<Conv>() ? node.as<Conv>()->groups : 1;
+    if (!has_channels(input) || !is_scaled_by_row(graph[node.inputs[1]]))
+      return ChannelRole::kOther;
+    if (groups == 1) return ChannelRole::kMixes;
+    return groups == input.shape.back() && groups == output.shape.back() ? ChannelRole::kKeeps
+                                                                         : ChannelRole::kOther;
+  }
+  const auto fits = [&](ValueId id) {
+    return (node.is<Binary>() && scalar_of(graph[id])) ||
+           (has_channels(graph[id]) && graph[id].shape.back() == output.shape.back());
+  };
+  return std::ranges::all_of(node.inputs, fits) && !may_overflow(node) &&
+                 works_along_other_axes(graph, node, static_cast<int>(output.shape.size()) - 1)
+             ? ChannelRole::kKeeps
+             : ChannelRole::kOther;
+}
+
+BoundsByValue channel_bounds(const Graph& graph) {
+  BoundsByValue bounds(graph.values.size());
+  for (const ValueId input : graph.inputs) bounds[input] = any_values(graph[input]);
+  for (const Node& node : graph.nodes) {
+    bounds[node.output] = any_values(graph[node.output]);
+    if (channel_role(graph, node) == ChannelRole::kOther) continue;
+    (has_weights(node) ? bound_layer : bound_channelwise)(graph, node, bounds);
+  }
+  return bounds;
+}
+
+WeightRows::WeightRows(const Graph& graph, const Node& node)
+    : weights_(graph[node.inputs[1]]),
+      is_quantized_(graph[node.output].is_quantized()),
+      row_(weights_.size() / weights_.shape[0]) {}
+
+std::span<const double> WeightRows::row(int64_t channel) {
+  const Tensor& tensor = *weights_.constant;
+  const int64_t first = channel * std::ssize(row_);
+  if (tensor.dtype() == DType::kFloat32) {
+    std::copy_n(&tensor.values<float>()[first], row_.size(), row_.begin());
+  } else if (tensor.dtype() == DType::kInt8) {
+    std::copy_n(&tensor.values<int8_t>()[first], row_.size(), row_.begin());
+  } else {
+    for (int64_t i = 0; i < std::ssize(row_); ++i) row_[i] = tensor.get(first + i);
+  }
+  if (!weights_.is_quantized()) return row_;
+  const double zero_point = weights_.encoding.zero_point(channel);
+  const double scale = is_quantized_ ? 1 : weights_.encoding.scale(channel);
+  if (zero_point != 0 || scale != 1) {
+    for (double& weight : row_) weight = (weight - zero_point) * scale;
+  }
+  return row_;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+namespace dunnock {
+
+/// Sets of the numbers below a count. Each set goes by one of its members, its leader.
+class DisjointSets {
+ public:
+  explicit DisjointSets(size_t count) : parents_(count) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
+
+  int leader(int member) {
+    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
+    return member;
+  }
+
+  /// The leader of `host` leads both sets.
+  void join(int guest, int host) { parents_[leader(guest)] = leader(host); }
+
+ private:
+  std::vector<int> parents_;
+};
+
+}  // namespace dunnock

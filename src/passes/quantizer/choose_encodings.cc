@@ -1,0 +1,82 @@
+// A node that only selects or joins values adds no rounding if its inputs and its output have one
+// encoding. Such values form a group, whose leader is the one that the range is fitted to.
+
+#include <optional>
+
+#include "passes/disjoint_sets.h"
+#include "passes/quantizer/quantizer.h"
+#include "passes/traits.h"
+
+namespace dunnock {
+namespace {
+
+/// The encodings that calibration has no say in.
+std::vector<std::optional<Encoding>> fixed_encodings(const Graph& graph, const Uses& uses) {
+  std::vector<std::optional<Encoding>> fixed(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const ValueId input = node.inputs[0];
+    const int reader = uses.sole_reader(node.output);
+    const bool is_attention = reader != Uses::kNone && graph.nodes[reader].is<MatMul>();
+    if (node.is<Softmax>() && !is_attention) fixed[node.output] = Encoding::int8(1.0F / 256, -128);
+    if (is_dequantize(graph, &node)) fixed[node.output] = graph[input].encoding;
+    if (is_quantize(graph, &node) && uses.sole_reader(input) != Uses::kNone)
+      fixed[input] = graph[node.output].encoding;
+  }
+  return fixed;
+}
+
+DisjointSets encoding_groups(const Graph& graph, const Uses& uses,
+                             const std::vector<bool>& is_chosen,
+                             const std::vector<std::optional<Encoding>>& fixed) {
+  DisjointSets groups(graph.values.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!is_chosen[i] || (!selects_values(node) && !node.is<Concat>())) continue;
+    for (const ValueId input : node.inputs) {
+      // What only this node reads may be clipped to the range that is left after it.
+      const bool can_follow =
+          groups.leader(input) == input && !fixed[input] && uses.sole_reader(input) != Uses::kNone;
+      const bool adds_values = node.is<Concat>() || (node.is<Pad>() && node.as<Pad>()->value != 0);
+      if (can_follow) {
+        groups.join(input, node.output);
+      } else if (!adds_values && !fixed[node.output]) {
+        groups.join(node.output, input);
+      }
+    }
+  }
+  return groups;
+}
+
+}  // namespace
+
+std::vector<Encoding> choose_encodings(const Graph& graph, const Calibration& calibration,
+                                       const std::vector<bool>& is_chosen) {
+  const Uses uses(graph);
+  const std::vector<std::optional<Encoding>> fixed = fixed_encodings(graph, uses);
+  DisjointSets groups = encoding_groups(graph, uses, is_chosen, fixed);
+
+  // The rare large values of an output or of logits are the answer, so they are not clipped.
+  std::vector<bool> keeps_extremes(graph.values.size());
+  for (const ValueId id : graph.inputs) keeps_extremes[groups.leader(id)] = true;
+  for (const ValueId id : graph.outputs) keeps_extremes[groups.leader(id)] = true;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (is_chosen[i] && !node.is<Softmax>()) continue;
+    for (const ValueId id : node.inputs) keeps_extremes[groups.leader(id)] = true;
+  }
+
+  std::vector<Encoding> encodings(graph.values.size());
+  for (ValueId id = 0; id < std::ssize(encodings); ++id) {
+    if (groups.leader(id) != id) continue;
+    const Histogram& histogram = calibration[id];
+    const Range range = keeps_extremes[id] || graph[id].is_constant()
+                            ? histogram.full_range()
+                            : histogram.least_error_range();
+    encodings[id] = fixed[id].value_or(int8_encoding_for(range.min, range.max));
+  }
+  for (ValueId id = 0; id < std::ssize(encodings); ++id)
+    encodings[id] = encodings[groups.leader(id)];
+  return encodings;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,129 @@
+// Layers, the nodes that multiply matrices, hold nearly all the work and are always worth int8. The
+// light nodes between them follow suit, except around one that 8 bits would ruin.
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/quantizer/quantizer.h"
+#include "passes/traits.h"
+
+namespace dunnock {
+namespace {
+
+/// How many times wider than its narrowest part a Concat may be. A layer sums many features and
+/// forgives a coarse one; a user reads each output by itself.
+constexpr double kSpreadBeforeLayer = 32;
+constexpr double kSpreadBeforeOutput = 4;
+
+bool is_layer(const Node& node) { return has_weights(node) || node.is<MatMul>(); }
+
+/// Whether a step of its input can be a great change in its output.
+bool is_ill_conditioned(const Graph& graph, const Node& node) {
+  if (const Binary* binary = node.as<Binary>()) {
+    return binary->function == Binary::kPow ||
+           (binary->function == Binary::kDiv && !graph[node.inputs[1]].is_constant());
+  }
+  constexpr Unary::Function kSteep[] = {Unary::kCeil,  Unary::kCos, Unary::kExp,
+                                        Unary::kFloor, Unary::kLog, Unary::kReciprocal,
+                                        Unary::kSin,   Unary::kSqrt};
+  return node.is<Unary>() && std::ranges::count(kSteep, node.as<Unary>()->function) > 0;
+}
+
+class NodeChooser {
+ public:
+  NodeChooser(const Graph& graph, const Calibration& calibration)
+      : graph_(graph),
+        calibration_(calibration),
+        follows_layer_(graph.values.size()),
+        feeds_layer_(graph.values.size()) {
+    for (const Node& node : graph.nodes)
+      follows_layer_[node.output] = is_layer(node) || reads_any(node, follows_layer_);
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      if (is_layer(*node) || feeds_layer_[node->output]) mark_inputs(*node, feeds_layer_);
+    }
+  }
+
+  std::vector<bool> choose() const {
+    // Light nodes stay float before a delicate one, and after any that stays float.
+    std::vector<bool> stays_float(graph_.values.size());
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (is_layer(*node) || !is_candidate(*node)) {
+        stays_float[node->output] = false;
+      } else if (stays_float[node->output] || is_delicate(*node)) {
+        stays_float[node->output] = true;
+        mark_inputs(*node, stays_float);
+      }
+    }
+    for (const ValueId input : graph_.inputs) stays_float[input] = false;
+
+    std::vector<bool> has_unlike_parts(graph_.values.size());
+    std::vector<bool> is_chosen;
+    for (const Node& node : graph_.nodes) {
+      const bool mixes = joins_unlike_ranges(node) || reads_any(node, has_unlike_parts);
+      if (!is_layer(node) && is_candidate(node)) {
+        has_unlike_parts[node.output] = mixes;
+        if (reads_any(node, stays_float)) stays_float[node.output] = true;
+      }
+      is_chosen.push_back(is_candidate(node) && !stays_float[node.output] && !mixes &&
+                          is_finite(node));
+    }
+    return is_chosen;
+  }
+
+ private:
+  bool reads_any(const Node& node, const std::vector<bool>& is_marked) const {
+    return std::ranges::any_of(node.inputs, [&](ValueId id) { return is_marked[id]; });
+  }
+
+  void mark_inputs(const Node& node, std::vector<bool>& is_marked) const {
+    for (const ValueId id : node.inputs) is_marked[id] = !graph_[id].is_constant();
+  }
+
+  /// Float nodes, but for conversions from other types.
+  bool is_candidate(const Node& node) const {
+    const auto is_float = [&](ValueId id) {
+      return graph_[id].is_constant() || is_float32(graph_[id]);
+    };
+    return is_float(node.output) && std::ranges::all_of(node.inputs, is_float);
+  }
+
+  bool is_finite(const Node& node) const {
+    const auto has_range = [&](ValueId id) { return calibration_[id].is_finite(); };
+    return has_range(node.output) && std::ranges::all_of(node.inputs, has_range);
+  }
+
+  bool is_delicate(const Node& node) const {
+    const bool follows = follows_layer_[node.output];
+    const bool feeds = feeds_layer_[node.output];
+    // Such as normalizing features of unlike units, or adding anchors to boxes.
+    const bool applies_table =
+        node.is<Binary>() && std::ranges::any_of(node.inputs, [&](ValueId id) {
+          return graph_[id].is_constant() && graph_[id].size() > 1;
+        });
+    return (!follows && !feeds) || (applies_table && follows != feeds) || !is_finite(node) ||
+           is_ill_conditioned(graph_, node) || joins_unlike_ranges(node);
+  }
+
+  bool joins_unlike_ranges(const Node& node) const {
+    if (!node.is<Concat>()) return false;
+    const double whole = calibration_[node.output].full_range().width();
+    const double spread = feeds_layer_[node.output] ? kSpreadBeforeLayer : kSpreadBeforeOutput;
+    return std::ranges::any_of(node.inputs, [&](ValueId id) {
+      const double part = calibration_[id].full_range().width();
+      return part > 0 && part * spread < whole;
+    });
+  }
+
+  const Graph& graph_;
+  const Calibration& calibration_;
+  std::vector<bool> follows_layer_;
+  std::vector<bool> feeds_layer_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_nodes(const Graph& graph, const Calibration& calibration) {
+  return NodeChooser(graph, calibration).choose();
+}
+
+}  // namespace dunnock

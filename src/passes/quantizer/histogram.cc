@@ -1,0 +1,94 @@
+#include "passes/quantizer/histogram.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace dunnock {
+namespace {
+
+/// Leaves a sign, an exponent and 5 more bits, so a bin is at most 3% wide.
+constexpr int kDroppedBits = 18;
+/// More values of one tensor than this tell little more of its distribution.
+constexpr size_t kCountedValues = 8192;
+
+struct Bin {
+  float value;
+  double count;
+};
+
+/// The least and greatest values, by independent lanes that the compiler can make a vector of. They
+/// are NaN if any value is not finite.
+Range extremes(std::span<const float> values) {
+  constexpr size_t kLanes = 16;
+  std::array<float, kLanes> low{};
+  std::array<float, kLanes> high{};
+  std::array<float, kLanes> zero_if_finite{};
+  const auto note = [&](size_t lane, float value) {
+    low[lane] = std::min(low[lane], value);
+    high[lane] = std::max(high[lane], value);
+    zero_if_finite[lane] += value * 0;
+  };
+  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
+    for (size_t lane = 0; lane < kLanes; ++lane) note(lane, values[lane]);
+  }
+  for (const float value : values) note(0, value);
+  const float zero = std::accumulate(zero_if_finite.begin(), zero_if_finite.end(), 0.0F);
+  return {std::ranges::min(low) + zero, std::ranges::max(high) + zero};
+}
+
+double squared_error(std::span<const Bin> bins, Range range) {
+  const double rounding = std::pow(range.width() / 255, 2) / 12;
+  double error = 0;
+  for (const auto& [value, count] : bins) {
+    const double clipped = value - std::clamp(value, range.min, range.max);
+    // A value that rounds to zero, which has a code, is off by no more than itself.
+    error += count * (clipped * clipped + std::min(rounding, double{value} * value));
+  }
+  return error;
+}
+
+}  // namespace
+
+void Histogram::add(std::span<const float> values) {
+  const Range range = extremes(values);
+  if (std::isnan(range.min)) {
+    is_finite_ = false;
+    return;
+  }
+  range_ = {std::min(range_.min, range.min), std::max(range_.max, range.max)};
+
+  // A stride with no factor in common with the size visits every channel alike.
+  size_t stride = values.size() / kCountedValues + 1;
+  while (stride > 1 && std::gcd(stride, values.size()) != 1) ++stride;
+  counts_.resize(size_t{1} << (32 - kDroppedBits));
+  for (size_t i = additions_++ % stride; i < values.size(); i += stride)
+    ++counts_[std::bit_cast<uint32_t>(values[i]) >> kDroppedBits];
+}
+
+Range Histogram::least_error_range() const {
+  std::vector<Bin> bins;
+  for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
+    if (counts_[bin] == 0) continue;
+    const auto middle = std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
+    bins.push_back({std::clamp(middle, range_.min, range_.max), static_cast<double>(counts_[bin])});
+  }
+
+  Range best = range_;
+  double least = squared_error(bins, best);
+  for (const auto end : {&Range::max, &Range::min, &Range::max}) {
+    Range trial = best;
+    trial.*end = range_.*end;
+    for (int step = 0; step < 64 && trial.*end != 0; ++step, trial.*end *= 0.96F) {
+      if (const double error = squared_error(bins, trial); error < least) {
+        least = error;
+        best = trial;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,127 @@
+#include "passes/quantizer/quantizer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "core/error.h"
+#include "passes/rewriter.h"
+#include "passes/traits.h"
+
+namespace dunnock {
+namespace {
+
+/// Half of int32 is for the bias, and half for the sum that it is added to.
+constexpr double kGreatestBias = 0x1p30;
+/// Output steps for a unit of the sum. Weights finer than this cannot move an output.
+constexpr double kLeastMultiplier = 0x1p-24;
+constexpr double kLeastScale = std::numeric_limits<float>::min();
+
+/// Symmetric codes, with a scale for each row that is at least `least_scales` of it.
+ValueId add_int8_weights(Graph& graph, ValueId id, const std::vector<double>& least_scales) {
+  const Tensor weights = dequantized(*graph[id].constant, graph[id].encoding);
+  const size_t depth = weights.size() / least_scales.size();
+  Tensor codes(DType::kInt8, weights.shape());
+  Encoding encoding{.zero_points = std::vector<int32_t>(least_scales.size())};
+  for (size_t row = 0; row < least_scales.size(); ++row) {
+    const std::span<const float> values = weights.values<float>().subspan(row * depth, depth);
+    float largest = 0;
+    for (const float value : values) {
+      if (!std::isfinite(value)) refuse("the weights '{}' hold {}", graph[id].name, value);
+      largest = std::max(largest, std::abs(value));
+    }
+    const float scale = encoding.scales.emplace_back(
+        static_cast<float>(std::max({largest / 127.0, least_scales[row], kLeastScale})));
+    std::ranges::transform(values, &codes.values<int8_t>()[row * depth], [&](float value) {
+      return static_cast<int8_t>(std::rint(value / scale));
+    });
+  }
+  return graph.add_constant(graph[id].name, std::move(codes), std::move(encoding));
+}
+
+/// Where tiny weights would put the bias out of int32, their scale is widened until it fits.
+void quantize_layer_constants(Graph& graph, Node& node, double input_scale, double output_scale) {
+  const Tensor bias = dequantized(*graph[node.inputs[2]].constant, graph[node.inputs[2]].encoding);
+  std::vector<double> least_scales;
+  bool do_codes_fit = has_int8_rows(graph[node.inputs[1]]);
+  for (int64_t row = 0; row < bias.size(); ++row) {
+    const double least_unit = std::max(std::abs(bias.get(row)) / kGreatestBias, kLeastScale);
+    do_codes_fit =
+        do_codes_fit && graph[node.inputs[1]].encoding.scale(row) * input_scale >= least_unit;
+    least_scales.push_back(std::max(least_unit, output_scale * kLeastMultiplier) / input_scale);
+  }
+  if (!do_codes_fit) node.inputs[1] = add_int8_weights(graph, node.inputs[1], least_scales);
+
+  Encoding encoding{.dtype = DType::kInt32, .zero_points = std::vector<int32_t>(bias.size())};
+  for (int64_t row = 0; row < bias.size(); ++row) {
+    encoding.scales.push_back(
+        static_cast<float>(input_scale * graph[node.inputs[1]].encoding.scale(row)));
+  }
+  node.inputs[2] =
+      graph.add_constant(graph[node.inputs[2]].name, quantized(bias, encoding), encoding);
+}
+
+class ActivationQuantizer {
+ public:
+  ActivationQuantizer(Rewriter& rewriter, const std::vector<Encoding>& encodings)
+      : rewriter_(rewriter), graph_(rewriter.graph()), encodings_(encodings) {}
+
+  void quantize(Node& node) {
+    for (ValueId& input : std::span(node.inputs).first(operand_count(node))) input = rounded(input);
+    const Encoding& encoding = encodings_[node.output];
+    if (has_weights(node))
+      quantize_layer_constants(graph_, node, scale_behind(node.inputs[0]), encoding.scale());
+    rewriter_.replace_with(add_round_trip(rewriter_.add_like(node, node.inputs, {}), encoding));
+  }
+
+ private:
+  /// A value that holds the numbers of `id`, on the steps of some int8 encoding.
+  ValueId rounded(ValueId id) {
+    const Value& value = graph_[id];
+    if (is_int8(value) || is_dequantize(graph_, rewriter_.writer(id))) return id;
+    if (!value.is_constant()) return add_round_trip(id, encodings_[id]);
+    const Tensor codes = quantized(dequantized(*value.constant, value.encoding), encodings_[id]);
+    return graph_.add_constant(value.name, codes, encodings_[id]);
+  }
+
+  float scale_behind(ValueId rounded) const {
+    const Node* dequantize = rewriter_.writer(rounded);
+    return graph_[dequantize != nullptr ? dequantize->inputs[0] : rounded].encoding.scale();
+  }
+
+  ValueId add_round_trip(ValueId id, const Encoding& encoding) {
+    const std::string name = graph_[id].name;
+    const ValueId codes = rewriter_.add(name + "/quantize", Identity{}, {id}, encoding);
+    return rewriter_.add(name + "/dequantize", Identity{}, {codes}, Encoding{});
+  }
+
+  Rewriter& rewriter_;
+  Graph& graph_;
+  const std::vector<Encoding>& encodings_;
+};
+
+}  // namespace
+
+void quantize_weights(Graph& graph) {
+  std::map<ValueId, ValueId> codes;
+  for (Node& node : graph.nodes) {
+    if (!has_weights(node) || graph[node.inputs[1]].is_quantized()) continue;
+    ValueId& weights = node.inputs[1];
+    if (!codes.contains(weights))
+      codes[weights] =
+          add_int8_weights(graph, weights, std::vector<double>(graph[weights].shape[0]));
+    weights = codes[weights];
+  }
+}
+
+void quantize_activations(Graph& graph, const Calibration& calibration) {
+  const std::vector<bool> is_chosen = choose_nodes(graph, calibration);
+  const std::vector<Encoding> encodings = choose_encodings(graph, calibration, is_chosen);
+  size_t index = 0;
+  Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
+    if (is_chosen[index++]) ActivationQuantizer(rewriter, encodings).quantize(node);
+  });
+}
+
+}  // namespace dunnock
