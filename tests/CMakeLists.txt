@@ -19,5 +19,7 @@ endfunction()
 
 dunnock_tests(core)
 dunnock_tests(graph)
+dunnock_tests(passes dunnock_passes)
 dunnock_tests(cpu dunnock_cpu)
 dunnock_tests(mcu dunnock_mcu)
+dunnock_tests(workflows dunnock)

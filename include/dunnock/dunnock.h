@@ -4,6 +4,8 @@
 #include "dunnock/bench.h"
 #include "dunnock/data.h"
 #include "dunnock/error.h"
+#include "dunnock/evaluate.h"
 #include "dunnock/inspect.h"
 #include "dunnock/model.h"
 #include "dunnock/quantize.h"
+#include "dunnock/verify.h"

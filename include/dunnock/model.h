@@ -9,21 +9,10 @@
 #include <vector>
 
 #include "dunnock/isa.h"
-#include "dunnock/preprocessing.h"
 #include "dunnock/tensor.h"
+#include "dunnock/tensor_info.h"
 
 namespace dunnock {
-
-/// An input or an output, as the model's file declares it.
-struct TensorInfo {
-  std::string name;
-  DType dtype = DType::kFloat32;
-  /// For one sample, if the batch is free.
-  Shape shape;
-  /// The real value of a code is scale * (code - zero_point). The scale is 0 if not quantized.
-  float scale = 0;
-  int32_t zero_point = 0;
-};
 
 using NamedTensors = std::map<std::string, Tensor>;
 
@@ -35,6 +24,7 @@ struct RunOptions {
 };
 
 class ModelState;
+struct Preprocessing;
 
 /// A network that never changes. Copies are cheap and share their weights and compiled kernels,
 /// and any number of threads may use one at once. Refusals throw Error.

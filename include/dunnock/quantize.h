@@ -11,6 +11,8 @@
 namespace dunnock {
 
 struct QuantizeOptions {
+  /// What it leaves unsaid is taken from the model. The quantized model stores the result.
+  Preprocessing preprocessing;
   /// A larger set gives a seeded sample of this size.
   int64_t calibration_samples = 256;
   /// The most held-out samples to score on. 0 skips scoring.
@@ -52,7 +54,7 @@ struct Quantized {
 };
 
 /// int8 weights and activations. Inputs and outputs keep their types, and layers that are
-/// quantized already keep their bytes. Samples become inputs by the model's preprocessing.
+/// quantized already keep their bytes.
 Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options = {});
 
 /// int8 weights only.

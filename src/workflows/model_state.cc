@@ -1,5 +1,6 @@
 #include "workflows/model_state.h"
 
+#include "core/error.h"
 #include "graph/check.h"
 #include "passes/pipeline.h"
 
@@ -16,6 +17,7 @@ TensorInfo info_of(const Value& value) {
 
 ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes)
     : graph_(std::move(graph)), options_(options), file_bytes_(file_bytes) {
+  if (options.threads < 1) refuse("a model needs at least 1 thread, not {}", options.threads);
   for (const ValueId id : graph_.inputs) inputs_.push_back(info_of(graph_[id]));
   for (const ValueId id : graph_.outputs) outputs_.push_back(info_of(graph_[id]));
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/engine.h"
+#include "dunnock/inspect.h"
 #include "dunnock/model.h"
 #include "graph/graph.h"
 
@@ -46,5 +47,8 @@ class ModelState {
 Model model_of(Graph graph, const RunOptions& options = {});
 
 TensorInfo info_of(const Value& value);
+
+/// The rows of inspect(), which need no engine.
+std::vector<LayerInfo> layers_of(const Graph& graph);
 
 }  // namespace dunnock

@@ -1,0 +1,59 @@
+#include "dunnock/inspect.h"
+
+#include "graph/print.h"
+#include "passes/layer_names.h"
+#include "passes/traits.h"
+#include "workflows/model_state.h"
+
+namespace dunnock {
+namespace {
+
+bool computes(const Graph& graph, const Node& node) {
+  if (node.is<Identity>()) return !node.clamp.is_open() && !is_dequantize(graph, &node);
+  return node.is<Pool>() || node.is<Reduce>() || (!selects_values(node) && !node.is<Concat>());
+}
+
+}  // namespace
+
+std::vector<LayerInfo> layers_of(const Graph& graph) {
+  std::vector<std::string> names = layer_names(graph);
+  std::vector<bool> is_counted(graph.values.size());
+  std::vector<LayerInfo> layers;
+  for (const Node& node : graph.nodes) {
+    LayerInfo layer{.name = std::move(names[layers.size()]),
+                    .node_name = node.name,
+                    .operator_name = std::string(operator_name(graph, node)),
+                    .description = describe(graph, node),
+                    .output = info_of(graph[node.output]),
+                    .macs = mac_count(graph, node),
+                    .is_float = computes(graph, node) && is_float32(graph[node.output])};
+    for (const ValueId input : node.inputs) {
+      if (graph[input].is_constant() && !is_counted[input])
+        layer.weight_bytes += graph[input].bytes();
+      is_counted[input] = true;
+    }
+    layers.push_back(std::move(layer));
+  }
+  return layers;
+}
+
+Inspection inspect(const Model& model) {
+  const ModelState& state = model.state();
+  Inspection inspection{.layers = layers_of(state.graph()),
+                        .ram_bytes = state.engine().arena_bytes()};
+  for (const LayerInfo& layer : inspection.layers) {
+    inspection.macs += layer.macs;
+    inspection.weight_bytes += layer.weight_bytes;
+    if (layer.is_float) inspection.float_layers.push_back(layer.name);
+  }
+  for (const Node& node : state.optimized().nodes)
+    inspection.live_macs += mac_count(state.optimized(), node);
+  for (const Node& node : state.graph().nodes) {
+    if (computes(state.graph(), node) && state.graph()[node.output].is_quantized())
+      inspection.is_quantized = true;
+  }
+  if (!inspection.is_quantized) inspection.float_layers.clear();
+  return inspection;
+}
+
+}  // namespace dunnock
