@@ -1,1 +1,33 @@
-dunnock_floor(cpu dunnock_schedule)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(dunnock_cpu STATIC ${sources})
+find_package(Threads REQUIRED)
+target_link_libraries(dunnock_cpu PUBLIC dunnock_schedule Threads::Threads)
+
+# Only Highway's headers are used: the compiler's flags pick one target for each object file.
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+
+# add_kernels(NAME FLAG...) builds simd/kernels.cc over simd/NAME.h, as kNameKernels.
+function(add_kernels name)
+  string(TOLOWER ${name} isa)
+  add_library(dunnock_${isa} OBJECT simd/kernels.cc)
+  set_target_properties(dunnock_${isa} PROPERTIES UNITY_BUILD OFF)
+  target_link_libraries(dunnock_${isa} PRIVATE dunnock_core)
+  target_include_directories(dunnock_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_compile_definitions(dunnock_${isa} PRIVATE
+    DUNNOCK_ISA=${isa} DUNNOCK_ISA_HEADER="cpu/simd/${isa}.h" DUNNOCK_KERNELS=k${name}Kernels
+    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C
+    # Highway distrusts g++ before 12.3 with emulated vectors; the tests check every kernel there.
+    HWY_BROKEN_EMU128=0
+    $<$<BOOL:${DUNNOCK_SANITIZE}>:DUNNOCK_KEEP_LOOPS>)
+  target_compile_options(dunnock_${isa} PRIVATE -fno-strict-aliasing ${ARGN})
+  target_sources(dunnock_cpu PRIVATE $<TARGET_OBJECTS:dunnock_${isa}>)
+endfunction()
+
+add_kernels(Portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2)
+  add_kernels(Avx2 ${avx2})
+  add_kernels(Avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512vnni -mavx512vbmi)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(Neon -march=armv8.2-a+dotprod)
+endif()

@@ -1,0 +1,96 @@
+#include "cpu/copies.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace dunnock::cpu {
+namespace {
+
+/// Runs of kBytes to 2 * kBytes, as one move or two that overlap. A call would cost more.
+template <int kBytes>
+void copy_short_runs(Copy copy, const std::byte* from, std::byte* to) {
+  const int64_t last = copy.bytes - kBytes;
+  for (int64_t i = 0; i < copy.count; ++i) {
+    const std::byte* source = from + i * copy.from_stride;
+    std::byte* target = to + i * copy.to_stride;
+    std::memcpy(target, source, kBytes);
+    if (last > 0) std::memcpy(target + last, source + last, kBytes);
+  }
+}
+
+template <int kBytes = 64>
+void run_copy(const Copy& copy, const std::byte* from, std::byte* to) {
+  if (copy.bytes >= kBytes) return copy_short_runs<kBytes>(copy, from, to);
+  if constexpr (kBytes > 1) run_copy<kBytes / 2>(copy, from, to);
+}
+
+void add_copy(Copy copy, Copies& copies) {
+  if (copy.from_stride == copy.bytes && copy.to_stride == copy.bytes) {
+    copy.bytes *= std::exchange(copy.count, 1);
+  }
+  if (copy.bytes == 0 || copy.count == 0) return;
+  Copy* last = copies.empty() ? nullptr : &copies.back();
+  if (last != nullptr && last->count == 1 && copy.count == 1 &&
+      last->from + last->bytes == copy.from && last->to + last->bytes == copy.to) {
+    last->bytes += copy.bytes;
+    return;
+  }
+  copies.push_back(copy);
+}
+
+}  // namespace
+
+void run_copies(const Copies& copies, const std::byte* from, std::byte* to) {
+  for (const Copy& copy : copies) {
+    if (copy.bytes < 128) {
+      run_copy(copy, from + copy.from, to + copy.to);
+      continue;
+    }
+    for (int64_t i = 0; i < copy.count; ++i) {
+      std::memcpy(to + copy.to + i * copy.to_stride, from + copy.from + i * copy.from_stride,
+                  copy.bytes);
+    }
+  }
+}
+
+void copy_channels(const Stored& from, int64_t from_channel, const Stored& to, int64_t to_channel,
+                   int64_t count, Copies& copies) {
+  while (count > 0) {
+    const int64_t run = std::min({count, from.block_channels - from_channel % from.block_channels,
+                                  to.block_channels - to_channel % to.block_channels});
+    add_copy({from.offset(0, from_channel), to.offset(0, to_channel), run * from.element_bytes,
+              from.pixels, from.pixel_bytes(), to.pixel_bytes()},
+             copies);
+    from_channel += run;
+    to_channel += run;
+    count -= run;
+  }
+}
+
+void copy_views(const StridedView& from, const StridedView& to, int64_t element_bytes,
+                Copies& copies) {
+  StridedView outer_from = from;
+  StridedView outer_to = to;
+  Shape& shape = outer_from.shape;
+  int64_t run = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (from.strides[axis] == run && to.strides[axis] == run) run *= std::exchange(shape[axis], 1);
+  }
+  // The longest remaining axis goes into each copy, which keeps the list short.
+  Copy copy{.bytes = run * element_bytes};
+  if (const auto longest = std::max_element(shape.begin(), shape.end()); longest != shape.end()) {
+    copy.count = std::exchange(*longest, 1);
+    copy.from_stride = from.strides[longest - shape.begin()] * element_bytes;
+    copy.to_stride = to.strides[longest - shape.begin()] * element_bytes;
+  }
+  outer_to.shape = shape;
+  std::vector<int64_t> targets;
+  outer_to.for_each([&](int64_t, int64_t position) { targets.push_back(position); });
+  outer_from.for_each([&](int64_t i, int64_t position) {
+    copy.from = position * element_bytes;
+    copy.to = targets[i] * element_bytes;
+    add_copy(copy, copies);
+  });
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,259 @@
+#include "cpu/formulas.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int32_t kByteOfCodeZero = 128;
+
+/// Holds a formula against one channel's staircase, using the kernels' own instructions.
+class Prover {
+ public:
+  Prover(const Kernels& kernels, const Requantization& channel)
+      : kernels_(kernels), channel_(channel), stairs_(channel.staircase()) {}
+
+  const Staircase& stairs() const { return stairs_; }
+  int32_t first_byte() const { return stairs_.first_code + kByteOfCodeZero; }
+
+  /// Sums are counted from least_sum here, so that they fit int32. So is the formula's bias.
+  int64_t rise(size_t i) const { return stairs_.rises[i] - channel_.least_sum; }
+  int64_t span() const { return channel_.greatest_sum - channel_.least_sum; }
+
+  bool can_add(double bias) const {
+    return bias >= INT32_MIN && bias + static_cast<double>(span()) <= INT32_MAX;
+  }
+
+  bool proves(Formula::Kind kind, const Formula& formula) const {
+    // Each rise and the sum below it; then the two ends.
+    constexpr int kRoom = 256 + kMaxLanes;
+    const int count = static_cast<int>(stairs_.rises.size());
+    const int padded = round_up(count + 1, kMaxLanes);
+    std::array<int32_t, kRoom> sums;
+    std::array<int32_t, kRoom> at_rise;
+    std::array<int32_t, kRoom> below_rise;
+    for (int i = 0; i < count; ++i) sums[i] = static_cast<int32_t>(rise(i));
+    std::fill(&sums[count], &sums[padded], 0);
+    kernels_.apply_formula(kind, formula, sums.data(), at_rise.data(), padded);
+    for (int i = 0; i < count; ++i) --sums[i];
+    sums[count] = static_cast<int32_t>(span());
+    kernels_.apply_formula(kind, formula, sums.data(), below_rise.data(), padded);
+
+    const int32_t first = first_byte();
+    bool is_right = clamped(at_rise[count]) == first && clamped(below_rise[count]) == first + count;
+    for (int i = 0; i < count; ++i)
+      is_right &= (at_rise[i] > first + i) & (below_rise[i] <= first + i);
+    return is_right;
+  }
+
+ private:
+  int32_t clamped(int32_t byte) const {
+    return std::clamp(byte, channel_.codes.lowest + kByteOfCodeZero,
+                      channel_.codes.highest + kByteOfCodeZero);
+  }
+
+  const Kernels& kernels_;
+  const Requantization& channel_;
+  Staircase stairs_;
+};
+
+Formula split_multiplier(double multiplier, double bias, double offset) {
+  auto high = static_cast<float>(multiplier);
+  // A negative low part could make the formula fall as the sum rises.
+  if (high > multiplier) high = std::nextafter(high, 0.0F);
+  return {static_cast<int32_t>(bias), high, static_cast<float>(multiplier - high),
+          static_cast<float>(offset)};
+}
+
+std::optional<Formula> fit_multiply(const Prover& prover, const Requantization& channel) {
+  const size_t rises = prover.stairs().rises.size();
+  if (rises == 0) return Formula{.offset = static_cast<float>(prover.first_byte())};
+
+  // The zero point and the rounding half go into the integer bias. The offset that is left is below
+  // one step of the sum, so binary32 holds it finely enough.
+  const double multiplier = channel.multiplier();
+  const double lift = (channel.zero_point + kByteOfCodeZero + 0.5) / multiplier;
+  const double bias = static_cast<double>(channel.least_sum + channel.bias) + std::floor(lift);
+  if (prover.can_add(bias)) {
+    const Formula formula =
+        split_multiplier(multiplier, bias, (lift - std::floor(lift)) * multiplier);
+    if (prover.proves(Formula::kMultiply, formula)) return formula;
+  }
+
+  // With a tiny multiplier, those sums are too large for binary32. But there are few rises then,
+  // and a line through one of them usually meets the others.
+  constexpr size_t kMostAnchors = 32;
+  for (size_t i = 0; i < std::min(rises, kMostAnchors); ++i) {
+    Formula formula = split_multiplier(multiplier, -static_cast<double>(prover.rise(i)),
+                                       prover.first_byte() + static_cast<double>(i + 1));
+    formula.low = 0;
+    for (int nudge = 0; nudge < 2; ++nudge, formula.high = std::nextafter(formula.high, INFINITY)) {
+      if (prover.proves(Formula::kMultiply, formula)) return formula;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Formula> fit_divide(const Prover& prover, const Requantization& channel) {
+  if (prover.stairs().rises.empty())
+    return Formula{.high = INFINITY, .offset = static_cast<float>(prover.first_byte())};
+  const auto bias = static_cast<double>(channel.least_sum + channel.bias);
+  if (!prover.can_add(bias)) return std::nullopt;
+  const Formula formula{.bias = static_cast<int32_t>(bias),
+                        .high = static_cast<float>(1 / channel.multiplier()),
+                        .offset = static_cast<float>(channel.zero_point + kByteOfCodeZero)};
+  return prover.proves(Formula::kDivide, formula) ? std::optional(formula) : std::nullopt;
+}
+
+/// A formula that is nearly right, and the table that mends it.
+Formula fit_with_correction(const Prover& prover, const Requantization& channel,
+                            Correction& correction) {
+  const int32_t first = prover.first_byte();
+  const auto last = first + static_cast<int32_t>(prover.stairs().rises.size());
+  for (int byte = 0; byte <= 256; ++byte) {
+    correction.least[byte] = byte <= first ? INT64_MIN
+                             : byte > last ? INT64_MAX
+                                           : prover.rise(byte - first - 1) - prover.rise(0);
+  }
+  return split_multiplier(channel.multiplier(), -static_cast<double>(prover.rise(0)), first + 1);
+}
+
+bool are_all_found(const std::vector<std::optional<Formula>>& formulas) {
+  return std::all_of(formulas.begin(), formulas.end(),
+                     [](const auto& formula) { return formula.has_value(); });
+}
+
+}  // namespace
+
+bool fits_int32(const Requantization& channel) {
+  return channel.greatest_sum - channel.least_sum <= INT32_MAX;
+}
+
+Epilogue byte_epilogue(const Kernels& kernels, std::span<const ByteChannel> channels,
+                       ConstantPool& pool) {
+  std::vector<Prover> provers;
+  provers.reserve(channels.size());
+  for (const ByteChannel& channel : channels) provers.emplace_back(kernels, channel.requantization);
+  const auto fit_all = [&](auto fit) {
+    std::vector<std::optional<Formula>> formulas(channels.size());
+    for (size_t i = 0; i < channels.size(); ++i)
+      formulas[i] = fit(provers[i], channels[i].requantization);
+    return formulas;
+  };
+
+  Formula::Kind kind = Formula::kMultiply;
+  std::vector<std::optional<Formula>> formulas = fit_all(fit_multiply);
+  if (!are_all_found(formulas)) {
+    if (auto divisions = fit_all(fit_divide); are_all_found(divisions)) {
+      kind = Formula::kDivide;
+      formulas = std::move(divisions);
+    }
+  }
+
+  const int lanes = kernels.lanes;
+  const std::span<uint32_t> vectors = pool.allocate<uint32_t>(4 * lanes);
+  std::vector<Correction> corrections;
+  for (int lane = 0; lane < (channels.size() == 1 ? lanes : std::ssize(channels)); ++lane) {
+    const size_t i = lane % channels.size();
+    const Requantization& channel = channels[i].requantization;
+    const Formula formula =
+        formulas[i]
+            ? *formulas[i]
+            : fit_with_correction(provers[i], channel, corrections.emplace_back(Correction{lane}));
+    vectors[lane] = static_cast<uint32_t>(formula.bias - channel.least_sum - channels[i].excess);
+    vectors[lanes + lane] = std::bit_cast<uint32_t>(formula.high);
+    vectors[2 * lanes + lane] = std::bit_cast<uint32_t>(formula.low);
+    vectors[3 * lanes + lane] = std::bit_cast<uint32_t>(formula.offset);
+  }
+  const CodeRange codes = channels[0].requantization.codes;
+  return {.vectors = std::as_bytes(vectors).data(),
+          .min = static_cast<float>(codes.lowest + kByteOfCodeZero),
+          .max = static_cast<float>(codes.highest + kByteOfCodeZero),
+          .kind = kind,
+          .correction_count = static_cast<int32_t>(corrections.size()),
+          .corrections = pool.keep(corrections),
+          .is_usual = kind == Formula::kMultiply && corrections.empty() &&
+                      codes == CodeRange{INT8_MIN, INT8_MAX}};
+}
+
+Epilogue float_epilogue(const Kernels& kernels, std::span<const float> biases, Clamp clamp,
+                        ConstantPool& pool) {
+  const std::span<float> vector = pool.allocate<float>(kernels.lanes);
+  for (size_t lane = 0; lane < vector.size(); ++lane) vector[lane] = biases[lane % biases.size()];
+  return {.vectors = std::as_bytes(vector).data(),
+          .min = clamp.min,
+          .max = clamp.max,
+          .is_usual = true};
+}
+
+std::optional<WeightedSum> fit_weighted_sum(const Graph& graph, const Node& node,
+                                            std::span<const int8_t> results) {
+  const Encoding& output = graph[node.output].encoding;
+  const double sign = node.as<Binary>()->function == Binary::kSub ? -1 : 1;
+  const double a_factor = graph[node.inputs[0]].encoding.scale() / double{output.scale()};
+  const double b_factor = sign * graph[node.inputs[1]].encoding.scale() / output.scale();
+  // As many fraction bits as keep every result within int32, whatever the inputs.
+  const double centre = zero_byte(graph[node.output]) -
+                        a_factor * zero_byte(graph[node.inputs[0]]) -
+                        b_factor * zero_byte(graph[node.inputs[1]]);
+  const double reach =
+      2 + std::max({256.0, std::abs(centre + 255 * (a_factor + std::max(b_factor, 0.0))),
+                    std::abs(centre + 255 * std::min(b_factor, 0.0))});
+  const int shift = 30 - std::ilogb(reach);
+  if (shift < 8) return std::nullopt;
+
+  const CodeRange codes = output.codes(node.clamp);
+  WeightedSum sum{.shift = shift,
+                  .lowest = static_cast<uint8_t>(codes.lowest + kByteOfCodeZero),
+                  .highest = static_cast<uint8_t>(codes.highest + kByteOfCodeZero)};
+  for (const int a_nudge : {0, 1, -1}) {
+    for (const int b_nudge : {0, 1, -1}) {
+      sum.a_factor = static_cast<int32_t>(std::lround(std::ldexp(a_factor, shift))) + a_nudge;
+      sum.b_factor = static_cast<int32_t>(std::lround(std::ldexp(b_factor, shift))) + b_nudge;
+      // Each pair bounds the offset from below, from above, or both.
+      const auto ideal = std::llround(std::ldexp(centre + 0.5, shift));
+      int64_t least = ideal - (int64_t{1} << (shift - 1));
+      int64_t greatest = ideal + (int64_t{1} << (shift - 1));
+      for (int64_t a = 0; a < 256 && least <= greatest; ++a) {
+        for (int64_t b = 0; b < 256; ++b) {
+          const int64_t byte = results[a * 256 + b] + kByteOfCodeZero;
+          const int64_t start = (byte << shift) - a * sum.a_factor - b * sum.b_factor;
+          if (byte > sum.lowest) least = std::max(least, start);
+          if (byte < sum.highest) greatest = std::min(greatest, start + (int64_t{1} << shift) - 1);
+        }
+      }
+      sum.offset = static_cast<int32_t>(least);
+      if (least <= greatest) return sum;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<int8_t> requantize(Isa isa, const Requantization& channel,
+                               std::span<const int64_t> sums) {
+  std::vector<int8_t> codes(sums.size());
+  if (!fits_int32(channel)) {
+    // Such a layer runs in the reference.
+    std::transform(sums.begin(), sums.end(), codes.begin(),
+                   [&](int64_t sum) { return channel.code(sum); });
+    return codes;
+  }
+  const Kernels& kernels = kernels_for(isa);
+  ConstantPool pool;
+  const ByteChannel lane{channel};
+  const Epilogue epilogue = byte_epilogue(kernels, {&lane, 1}, pool);
+  const uint32_t bias = *reinterpret_cast<const uint32_t*>(epilogue.vectors);
+  std::vector<int32_t> biased(round_up(sums.size(), kernels.lanes));
+  for (size_t i = 0; i < sums.size(); ++i) biased[i] = static_cast<int32_t>(sums[i] + bias);
+  std::vector<std::byte> bytes(biased.size());
+  kernels.finish(epilogue, biased.data(), bytes.data(),
+                 static_cast<int>(biased.size() / kernels.lanes));
+  for (size_t i = 0; i < sums.size(); ++i)
+    codes[i] = static_cast<int8_t>(bytes[i] ^ std::byte{128});
+  return codes;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,259 @@
+#include "cpu/packing.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "graph/integer_forms.h"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int kWordBytes = 4;
+
+/// How many int8 values it takes to sum to the largest weight, once its zero point is taken off.
+int rounds_needed(const Value& weights) {
+  const Encoding& encoding = weights.encoding;
+  if (std::all_of(encoding.zero_points.begin(), encoding.zero_points.end(),
+                  [](int32_t z) { return z == 0; }))
+    return 1;
+  int rounds = 1;
+  for (const double step : steps_of(*weights.constant, encoding)) {
+    rounds = std::max(rounds, static_cast<int>(std::ceil(step / (step > 0 ? INT8_MAX : INT8_MIN))));
+  }
+  return rounds;
+}
+
+uint8_t share_of_round(int32_t weight, int round) {
+  for (int i = 0; i < round; ++i) weight -= std::clamp(weight, INT8_MIN, INT8_MAX);
+  return static_cast<uint8_t>(std::clamp(weight, INT8_MIN, INT8_MAX));
+}
+
+bool is_plain_square(const Slide& slide, const Slide& other) {
+  return slide.size == other.size && slide.stride == other.stride && slide.dilation == 1 &&
+         std::max(slide.pad_before, slide.pad_after) < slide.size;
+}
+
+}  // namespace
+
+/// What one step reads: a float, or four bytes.
+struct Layer::Word {
+  struct Element {
+    int32_t tap = -1;
+    int32_t group = 0;
+    int32_t index_in_group = 0;
+  };
+
+  int32_t offset;
+  std::array<Element, kWordBytes> elements;
+};
+
+std::optional<Layer> Layer::of(const Graph& graph, const Node& node) {
+  const Value& input = graph[node.inputs[0]];
+  const Value& weights = graph[node.inputs[1]];
+  const Value& bias = graph[node.inputs[2]];
+  const Value& output = graph[node.output];
+  Layer layer;
+  layer.clamp = node.clamp;
+  layer.is_quantized = output.is_quantized();
+  layer.input_zero_byte = zero_byte(input);
+  if (const Conv* conv = node.as<Conv>()) {
+    if (conv->window.layout != Layout::kChannelsLast) return std::nullopt;
+    layer.window = conv->window;
+    layer.groups = conv->groups;
+    layer.input = ImageShape::of(input.shape);
+  } else {
+    layer.input = {1, 1, input.size() / input.shape.back(), input.shape.back()};
+  }
+  layer.output = layer.window.output(layer.input, weights.shape[0]);
+
+  layer.weights_ = weights.constant;
+  if (!layer.is_quantized) {
+    if (weights.encoding != Encoding{})
+      layer.weights_ = std::make_shared<Tensor>(dequantized(*weights.constant, weights.encoding));
+    layer.float_biases_ = dequantized(*bias.constant, bias.encoding);
+    return layer;
+  }
+  if (weights.encoding.dtype != DType::kInt8) return std::nullopt;
+  layer.weight_encoding_ = weights.encoding;
+  layer.rounds_ = rounds_needed(weights);
+  layer.requantizations_ = channel_requantizations(graph, node);
+  if (!std::all_of(layer.requantizations_.begin(), layer.requantizations_.end(), fits_int32))
+    return std::nullopt;
+  return layer;
+}
+
+bool Layer::is_depthwise() const {
+  return groups > 1 && groups == input.channels && groups == output.channels;
+}
+
+bool Layer::has_depthwise_kernel() const {
+  const Slide& y = window.y;
+  return is_depthwise() && rounds_ == 1 && is_plain_square(y, window.x) &&
+         is_plain_square(window.x, y) && (y.size == 3 || y.size == 5 || y.size == 7) &&
+         y.stride <= 2;
+}
+
+int32_t Layer::weight(int64_t channel, int64_t tap, int64_t input_index) const {
+  const int64_t at = (channel * window.taps() + tap) * weights_->shape().back() + input_index;
+  const std::byte* data = weights_->bytes().data();
+  if (!is_quantized) return std::bit_cast<int32_t>(reinterpret_cast<const float*>(data)[at]);
+  return static_cast<int8_t>(data[at]) - weight_encoding_.zero_point(channel);
+}
+
+std::vector<Layer::Word> Layer::words(const Stored& source, int64_t source_width, Reading reading,
+                                      int64_t first_channel, int64_t end_channel) const {
+  std::vector<std::pair<int64_t, Word::Element>> elements;
+  for (int64_t tap = 0; tap < window.taps(); ++tap) {
+    const int64_t pixel = tap / window.x.size * window.y.dilation * source_width +
+                          tap % window.x.size * window.x.dilation;
+    for (int64_t channel = first_channel; channel < end_channel; ++channel) {
+      elements.push_back({source.offset(pixel, channel),
+                          {static_cast<int32_t>(tap), static_cast<int32_t>(channel / depth()),
+                           static_cast<int32_t>(channel % depth())}});
+    }
+  }
+  std::sort(elements.begin(), elements.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+
+  // A word takes whichever bytes lie side by side: channels of a pixel, or pixels of a row.
+  const int64_t width = reading == Reading::kLanes ? 1 : kWordBytes;
+  std::vector<Word> words;
+  for (const auto& [offset, element] : elements) {
+    if (words.empty() || offset >= words.back().offset + width)
+      words.push_back({static_cast<int32_t>(offset)});
+    words.back().elements[offset - words.back().offset] = element;
+  }
+  return words;
+}
+
+uint32_t Layer::word_weights(const Word& word, int64_t channel, int64_t group, int round) const {
+  uint32_t packed = 0;
+  for (int i = 0; i < (is_quantized ? kWordBytes : 1); ++i) {
+    const Word::Element& element = word.elements[i];
+    if (element.tap < 0 || element.group != group) continue;
+    const int32_t value = weight(channel, element.tap, element.index_in_group);
+    packed |= is_quantized ? uint32_t{share_of_round(value, round)} << (8 * i) : value;
+  }
+  return packed;
+}
+
+const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
+                                      ConstantPool& pool) const {
+  const std::span<Epilogue> epilogues = pool.allocate<Epilogue>(blocks);
+  for (int64_t block = 0; block < blocks; ++block) {
+    const int64_t first = (first_block + block) * kernels.lanes;
+    const int64_t count = std::min<int64_t>(kernels.lanes, output.channels - first);
+    if (!is_quantized) {
+      epilogues[block] =
+          float_epilogue(kernels, float_biases_.values<float>().subspan(first, count), clamp, pool);
+      continue;
+    }
+    std::vector<ByteChannel> channels;
+    const int64_t length = window.taps() * depth();
+    for (int64_t channel = first; channel < first + count; ++channel) {
+      const std::span<const int8_t> codes =
+          weights_->values<int8_t>().subspan(channel * length, length);
+      const int64_t total = std::accumulate(codes.begin(), codes.end(),
+                                            -length * weight_encoding_.zero_point(channel));
+      channels.push_back(
+          {requantizations_[channel], total * (input_zero_byte - kernels.byte_offset)});
+    }
+    epilogues[block] = byte_epilogue(kernels, channels, pool);
+  }
+  return epilogues.data();
+}
+
+std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, int panel_blocks,
+                                      const Stored& source, int64_t source_width,
+                                      ConstantPool& pool) const {
+  const int64_t lanes = kernels.lanes;
+  const int64_t group_outputs = output.channels / groups;
+  const int64_t blocks = ceil_div(output.channels, lanes);
+  const int64_t panel_count = ceil_div(blocks, panel_blocks);
+  std::vector<Panel> panels;
+  std::vector<Word> panel_words;
+  std::vector<uint32_t> weights;
+  for (int64_t index = 0; index < panel_count; ++index) {
+    // Panels are as even as can be, since a narrow one reuses its inputs least.
+    const int64_t first_block = blocks * index / panel_count;
+    const int64_t width = (blocks * (index + 1) / panel_count - first_block) * lanes;
+    const int64_t first = first_block * lanes;
+    const int64_t end = std::min(first + width, output.channels);
+    if (reading == Reading::kLanes) {
+      panel_words = words(source, source_width, reading, first, first + 1);
+    } else if (groups > 1 || index == 0) {
+      panel_words = words(source, source_width, reading, first / group_outputs * depth(),
+                          ceil_div(end, group_outputs) * depth());
+    }
+
+    weights.assign(panel_words.size() * rounds_ * width, 0);
+    for (int64_t channel = first; channel < end; ++channel) {
+      const int64_t group = reading == Reading::kLanes ? first : channel / group_outputs;
+      uint32_t* to = &weights[channel - first];
+      for (const Word& word : panel_words) {
+        for (int round = 0; round < rounds_; ++round, to += width)
+          *to = word_weights(word, channel, group, round);
+      }
+    }
+    // Steps with no weight are dropped, bar the one that the kernel's loop needs.
+    std::vector<int32_t> offsets;
+    for (size_t step = 0; step < weights.size() / width; ++step) {
+      const auto row = std::span(weights).subspan(step * width, width);
+      if (step > 0 && std::all_of(row.begin(), row.end(), [](uint32_t word) { return word == 0; }))
+        continue;
+      if (offsets.size() < step)
+        std::copy(row.begin(), row.end(), &weights[offsets.size() * width]);
+      offsets.push_back(panel_words[step / rounds_].offset);
+    }
+    weights.resize(offsets.size() * width);
+    panels.push_back({.first_block = static_cast<int32_t>(first_block),
+                      .blocks = static_cast<int32_t>(width / lanes),
+                      .steps = static_cast<int32_t>(offsets.size()),
+                      .epilogues = pack_epilogues(kernels, first_block, width / lanes, pool),
+                      .offsets = pool.keep(offsets),
+                      .weights = reinterpret_cast<const std::byte*>(pool.keep(weights))});
+  }
+  return panels;
+}
+
+DepthwiseCall Layer::pack_depthwise(const Kernels& kernels, ConstantPool& pool) const {
+  const auto size = static_cast<int>(window.x.size);
+  const auto stride = static_cast<int>(window.x.stride);
+  const int64_t blocks = ceil_div(output.channels, kernels.lanes);
+  const int tap_groups = is_quantized ? ceil_div(size, kWordBytes) : size;
+  const std::span<uint32_t> weights =
+      pool.allocate<uint32_t>(blocks * size * tap_groups * kernels.lanes);
+  for (int64_t channel = 0; channel < output.channels; ++channel) {
+    for (int tap = 0; tap < size * size; ++tap) {
+      const int kx = tap % size;
+      const int group = is_quantized ? kx / kWordBytes : kx;
+      const int64_t vector = (channel / kernels.lanes * size + tap / size) * tap_groups + group;
+      const int32_t value = weight(channel, tap, 0);
+      weights[vector * kernels.lanes + channel % kernels.lanes] |=
+          is_quantized ? uint32_t{static_cast<uint8_t>(value)}
+                             << (8 * (kx - group * second_word_tap(size, stride)))
+                       : value;
+    }
+  }
+  const std::span<std::byte> padding =
+      pool.allocate<std::byte>(is_quantized ? kPaddingPixels * kernels.lanes : 0);
+  std::fill(padding.begin(), padding.end(), static_cast<std::byte>(input_zero_byte));
+  return {.size = size,
+          .stride = stride,
+          .pad_top = static_cast<int32_t>(window.y.pad_before),
+          .pad_left = static_cast<int32_t>(window.x.pad_before),
+          .blocks = static_cast<int32_t>(blocks),
+          .weights = std::as_bytes(weights).data(),
+          .weight_block_bytes = static_cast<int64_t>(weights.size_bytes()) / blocks,
+          .epilogues = pack_epilogues(kernels, 0, blocks, pool),
+          .padding = padding.data(),
+          .input_height = static_cast<int32_t>(input.height),
+          .input_width = static_cast<int32_t>(input.width),
+          .end_row = static_cast<int32_t>(output.height),
+          .output_width = static_cast<int32_t>(output.width)};
+}
+
+}  // namespace dunnock::cpu

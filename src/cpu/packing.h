@@ -1,0 +1,60 @@
+// Puts the weights of a Conv or a Dense in the order in which the kernels read them.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/formulas.h"
+#include "cpu/plan.h"
+
+namespace dunnock::cpu {
+
+/// A Conv, or a Dense seen as a 1x1 Conv over its rows.
+class Layer {
+ public:
+  /// Empty if the kernels cannot compute the node.
+  static std::optional<Layer> of(const Graph& graph, const Node& node);
+
+  Window window;
+  int64_t groups = 1;
+  ImageShape input{};
+  ImageShape output{};
+  Clamp clamp;
+  bool is_quantized = false;
+  int32_t input_zero_byte = 0;
+
+  int64_t depth() const { return input.channels / groups; }
+  int64_t pixels() const { return output.batch * output.height * output.width; }
+  int64_t macs() const { return pixels() * output.channels * window.taps() * depth(); }
+  /// One input channel for each output channel.
+  bool is_depthwise() const;
+  /// Whether ElementKernels::depthwise takes it.
+  bool has_depthwise_kernel() const;
+
+  /// Panels over `source`, which holds the input with its padding and is `source_width` wide.
+  std::vector<Panel> pack_panels(const Kernels& kernels, Reading reading, int panel_blocks,
+                                 const Stored& source, int64_t source_width,
+                                 ConstantPool& pool) const;
+  /// The parts of the call that are the same for every run.
+  DepthwiseCall pack_depthwise(const Kernels& kernels, ConstantPool& pool) const;
+
+ private:
+  struct Word;
+
+  std::vector<Word> words(const Stored& source, int64_t source_width, Reading reading,
+                          int64_t first_channel, int64_t end_channel) const;
+  /// The word's weights for one output channel. A weight outside int8 is spread over `round`s.
+  uint32_t word_weights(const Word& word, int64_t channel, int64_t group, int round) const;
+  int32_t weight(int64_t channel, int64_t tap, int64_t input_index) const;
+  const Epilogue* pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
+                                 ConstantPool& pool) const;
+
+  /// Floats, or int8 codes.
+  std::shared_ptr<const Tensor> weights_;
+  Encoding weight_encoding_;
+  int rounds_ = 1;
+  Tensor float_biases_;
+  std::vector<Requantization> requantizations_;
+};
+
+}  // namespace dunnock::cpu

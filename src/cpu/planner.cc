@@ -1,0 +1,211 @@
+#include "cpu/planner.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr int kUnused = -1;
+
+/// About 25 microseconds. Below that, moving data between cores costs what a second one gains.
+constexpr int64_t kOperationsWorthSharing = 200'000;
+
+Stored with_blocks(Stored stored, int64_t block_channels) {
+  stored.block_channels = std::max<int64_t>(block_channels, 1);
+  stored.block_bytes = stored.pixels * stored.pixel_bytes();
+  if (stored.pixels == 1) return stored;
+  stored.block_bytes = round_up(stored.pixels, kPixelGroup) * stored.pixel_bytes();
+  // Blocks a power of two apart would all compete for the same few sets of the cache.
+  if (stored.block_bytes % 1024 == 0) stored.block_bytes += kVectorAlignment;
+  return stored;
+}
+
+}  // namespace
+
+Planner::Planner(const Graph& graph, const EngineOptions& options)
+    : graph(graph),
+      uses(graph),
+      kernels(kernels_for(options.isa)),
+      threads(options.threads),
+      forms_(graph.values.size()) {
+  for (int index = 0; index < std::ssize(graph.inputs); ++index) {
+    const ValueId id = graph.inputs[index];
+    Stored stored = arrange(graph[id], Arrangement::kPlain);
+    stored.buffer = add_buffer({Buffer::kInput, index});
+    if (is_flipped(graph[id])) {
+      const BufferId codes = std::exchange(stored.buffer, scratch(stored.bytes()));
+      add_sign_flip(codes, stored.buffer, graph[id].size());
+    }
+    forms_[id] = {stored};
+  }
+}
+
+Stored Planner::arrange(const Value& value, Arrangement arrangement) const {
+  const size_t rank = value.shape.size();
+  const Stored stored{.pixels = rank == 0 ? 1 : extent(value.shape, 0, rank - 1),
+                      .channels = rank == 0 ? 1 : value.shape.back(),
+                      .element_bytes = static_cast<int64_t>(size_of(value.encoding.dtype))};
+  return with_blocks(stored, arrangement == Arrangement::kPlain ? stored.channels : kernels.lanes);
+}
+
+bool Planner::is_blocked(const Stored& stored) const {
+  return stored.block_channels == kernels.lanes;
+}
+
+bool Planner::has_margins(const Stored& stored) const {
+  const Buffer::Home home = plan_.buffers[stored.buffer].home;
+  return home == Buffer::kArena || home == Buffer::kConstant;
+}
+
+bool Planner::satisfies(const Stored& stored, Arrangement arrangement, Access access) const {
+  if (access == Access::kWithMargins && !has_margins(stored)) return false;
+  if (arrangement == Arrangement::kPlain) return stored.is_plain();
+  return arrangement == Arrangement::kAny || is_blocked(stored) || stored.pixels == 1;
+}
+
+Stored Planner::read(ValueId id, Arrangement arrangement, Access access) {
+  const Value& value = graph[id];
+  std::vector<Stored>& forms = forms_[id];
+  for (const Stored& form : forms) {
+    if (!satisfies(form, arrangement, access)) continue;
+    // One pixel is the same in every arrangement.
+    return form.pixels == 1 && arrangement == Arrangement::kBlocked
+               ? with_blocks(form, kernels.lanes)
+               : form;
+  }
+  if (value.is_constant()) return forms.emplace_back(constant(value, arrangement));
+
+  const Stored stored = create(id, arrangement);
+  Copies copies;
+  copy_channels(forms.front(), 0, stored, 0, stored.channels, copies);
+  add_copies("rearrange", std::move(copies), forms.front().buffer, stored.buffer);
+  return forms.emplace_back(stored);
+}
+
+Stored Planner::create(ValueId id, Arrangement arrangement, Access access) {
+  if (access != Access::kExact || arrangement != Arrangement::kPlain || !uses.is_output[id] ||
+      is_flipped(graph[id])) {
+    return create(graph[id], arrangement);
+  }
+  Stored stored = arrange(graph[id], arrangement);
+  const auto index =
+      std::find(graph.outputs.begin(), graph.outputs.end(), id) - graph.outputs.begin();
+  stored.buffer = add_buffer({Buffer::kOutput, index});
+  return stored;
+}
+
+Stored Planner::create(const Value& value, Arrangement arrangement) {
+  Stored stored = arrange(value, arrangement);
+  stored.buffer = scratch(stored.bytes());
+  return stored;
+}
+
+Stored Planner::create_like(const Stored& model, int64_t pixels, int64_t channels) {
+  Stored stored = model;
+  stored.pixels = pixels;
+  stored.channels = channels;
+  stored = with_blocks(stored, model.block_channels);
+  stored.buffer = scratch(stored.bytes());
+  return stored;
+}
+
+BufferId Planner::scratch(int64_t bytes) {
+  if (bytes > INT32_MAX - kBackMargin)
+    refuse("a tensor needs {} bytes, and the limit is 2 GiB; use a smaller batch", bytes);
+  return add_buffer({.home = Buffer::kArena, .bytes = kFrontMargin + bytes + kBackMargin});
+}
+
+Stored Planner::constant(const Value& value, Arrangement arrangement) {
+  Stored stored = arrange(value, arrangement);
+  std::byte* data =
+      constants().allocate<std::byte>(kFrontMargin + stored.bytes() + kBackMargin).data() +
+      kFrontMargin;
+  write_stored(*value.constant, value, stored, data);
+  stored.buffer = add_buffer({.home = Buffer::kConstant, .constant = data});
+  return stored;
+}
+
+BufferId Planner::filler(std::span<const std::byte> element, int64_t bytes) {
+  const std::span<std::byte> data = constants().allocate<std::byte>(bytes);
+  for (size_t at = 0; at < data.size(); at += element.size())
+    std::memcpy(&data[at], element.data(), element.size());
+  return add_buffer({.home = Buffer::kConstant, .constant = data.data()});
+}
+
+BufferId Planner::add_buffer(Buffer buffer) {
+  plan_.buffers.push_back(buffer);
+  lifetimes_.push_back({buffer.bytes, kUnused, kUnused});
+  return static_cast<BufferId>(plan_.buffers.size() - 1);
+}
+
+void Planner::add(Step step, const std::vector<BufferId>& buffers) {
+  for (const BufferId buffer : buffers) {
+    Lifetime& lifetime = lifetimes_[buffer];
+    lifetime.last = static_cast<int>(plan_.steps.size());
+    if (lifetime.first == kUnused) lifetime.first = lifetime.last;
+  }
+  plan_.steps.push_back(std::move(step));
+}
+
+void Planner::add_copies(std::string kernel, Copies copies, BufferId from, BufferId to) {
+  add({{std::move(kernel)},
+       [copies = std::move(copies), from, to](const Work& work) {
+         run_copies(copies, work[from], work[to]);
+       }},
+      {from, to});
+}
+
+void Planner::add_sign_flip(BufferId from, BufferId to, int64_t count) {
+  add({{"flip sign"},
+       [=, flip = kernels.flip_sign](const Work& work) {
+         flip(work.as<uint8_t>(from), work.as<uint8_t>(to), count);
+       }},
+      {from, to});
+}
+
+void Planner::complete(std::vector<int> nodes, const Stored& result) {
+  forms_[graph.nodes[nodes.back()].output] = {result};
+  plan_.steps.back().info.nodes = std::move(nodes);
+  plan_.steps.back().result = result;
+}
+
+int Planner::threads_for(int64_t operations) const {
+  return operations >= kOperationsWorthSharing ? threads : 1;
+}
+
+void Planner::write_output(int index) {
+  const ValueId id = graph.outputs[index];
+  Stored output = arrange(graph[id], Arrangement::kPlain);
+  output.buffer = add_buffer({Buffer::kOutput, index});
+  if (is_flipped(graph[id])) {
+    return add_sign_flip(read(id, Arrangement::kPlain).buffer, output.buffer, graph[id].size());
+  }
+  const Stored stored = read(id, Arrangement::kAny, Access::kExact);
+  const Buffer& buffer = plan_.buffers[stored.buffer];
+  if (buffer.home == Buffer::kOutput && buffer.place == index) return;
+  Copies copies;
+  copy_channels(stored, 0, output, 0, output.channels, copies);
+  add_copies("output", std::move(copies), stored.buffer, output.buffer);
+}
+
+Plan Planner::finish() && {
+  for (int index = 0; index < std::ssize(graph.outputs); ++index) write_output(index);
+
+  std::vector<Buffer*> placed;
+  std::vector<Lifetime> lifetimes;
+  for (size_t id = 0; id < plan_.buffers.size(); ++id) {
+    if (plan_.buffers[id].home != Buffer::kArena) continue;
+    ensure(lifetimes_[id].first != kUnused, "a step uses every buffer");
+    placed.push_back(&plan_.buffers[id]);
+    lifetimes.push_back(lifetimes_[id]);
+  }
+  const Arena arena = plan_arena(lifetimes, kVectorAlignment);
+  for (size_t i = 0; i < placed.size(); ++i) placed[i]->place = arena.offsets[i];
+  plan_.arena_bytes = arena.bytes;
+  return std::move(plan_);
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,72 @@
+// What the lowering of each operator works with: it asks for inputs in the arrangement that its
+// kernel wants, makes room for its output, and adds steps.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cpu/copies.h"
+#include "cpu/plan.h"
+#include "schedule/arena.h"
+
+namespace dunnock::cpu {
+
+enum class Arrangement : uint8_t { kAny, kPlain, kBlocked };
+
+/// An exact kernel touches nothing outside a tensor, so it may use the caller's memory.
+enum class Access : uint8_t { kWithMargins, kExact };
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const EngineOptions& options);
+
+  const Graph& graph;
+  const Uses uses;
+  const Kernels& kernels;
+  const int threads;
+
+  ConstantPool& constants() { return plan_.constants; }
+
+  /// Whether a step so far has computed the value, or it needs none.
+  bool has(ValueId id) const { return !forms_[id].empty() || graph[id].is_constant(); }
+  /// Adds a step that rearranges the value if that is needed.
+  Stored read(ValueId id, Arrangement arrangement, Access access = Access::kWithMargins);
+  bool is_blocked(const Stored& stored) const;
+  bool has_margins(const Stored& stored) const;
+
+  /// Room for a value: plain, or else blocked.
+  Stored create(ValueId id, Arrangement arrangement, Access access = Access::kWithMargins);
+  Stored create(const Value& value, Arrangement arrangement);
+  /// Room for a tensor with the arrangement of `model`.
+  Stored create_like(const Stored& model, int64_t pixels, int64_t channels);
+  BufferId scratch(int64_t bytes);
+  /// A constant in the given arrangement.
+  Stored constant(const Value& value, Arrangement arrangement);
+  /// `bytes` bytes that repeat one element.
+  BufferId filler(std::span<const std::byte> element, int64_t bytes);
+
+  /// `buffers` are all that the step touches.
+  void add(Step step, const std::vector<BufferId>& buffers);
+  void add_copies(std::string kernel, Copies copies, BufferId from, BufferId to);
+  /// Records that the last step completed these nodes, the last of which gives `result`.
+  void complete(std::vector<int> nodes, const Stored& result);
+
+  /// How many threads should share work of this many vector operations: all of them, or one.
+  int threads_for(int64_t operations) const;
+
+  Plan finish() &&;
+
+ private:
+  Stored arrange(const Value& value, Arrangement arrangement) const;
+  BufferId add_buffer(Buffer buffer);
+  bool satisfies(const Stored& stored, Arrangement arrangement, Access access) const;
+  void add_sign_flip(BufferId from, BufferId to, int64_t count);
+  void write_output(int index);
+
+  Plan plan_;
+  /// The copies that exist of each value.
+  std::vector<std::vector<Stored>> forms_;
+  std::vector<Lifetime> lifetimes_;
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,43 @@
+// AVX2 with FMA: Haswell, Zen and later.
+#pragma once
+
+#include "cpu/simd/fallbacks.h"
+
+namespace dunnock::cpu::avx2 {
+
+constexpr int kTilePixels = 4;
+constexpr int kPanelBlocks = 2;
+constexpr int kDepthwiseRows = 2;
+constexpr int kByteOffset = 0;
+
+using ByteInputs = WidenedInputs;
+using ByteWeights = WidenedWeights;
+
+HWY_INLINE void dot(Ints& sum, const ByteInputs& inputs, const ByteWeights& weights) {
+  const Ints even{_mm256_madd_epi16(inputs.even.raw, weights.even.raw)};
+  const Ints odd{_mm256_madd_epi16(inputs.odd.raw, weights.odd.raw)};
+  sum = hn::Add(sum, hn::Add(even, odd));
+  // Left alone, the compiler regroups the additions and runs out of registers.
+  asm("" : "+x"(sum.raw));
+}
+
+using RoundingScope = RoundTowardZero;
+
+HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
+  const Floats a = hn::ConvertTo(kFloats, sums);
+  return {_mm256_cvttps_epi32(hn::MulAdd(a, high, hn::MulAdd(a, low, offset)).raw)};
+}
+
+HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
+  const __m256i mixed =
+      _mm256_packus_epi16(_mm256_packs_epi32(a.raw, b.raw), _mm256_packs_epi32(c.raw, d.raw));
+  return {_mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
+}
+
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
+  const Bytes halves{_mm256_permutevar8x32_epi32(load(kInts, pixels).raw,
+                                                 _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7))};
+  return {_mm256_blendv_epi8(padding.raw, transpose_bytes(halves).raw, inside.raw)};
+}
+
+}  // namespace dunnock::cpu::avx2

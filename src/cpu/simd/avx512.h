@@ -1,0 +1,64 @@
+// AVX-512 with VNNI and VBMI: Ice Lake, Zen 4 and later.
+#pragma once
+
+#include "cpu/simd/vectors.h"
+
+namespace dunnock::cpu::avx512 {
+
+constexpr int kTilePixels = 8;
+constexpr int kPanelBlocks = 3;
+constexpr int kDepthwiseRows = 4;
+constexpr int kByteOffset = 0;
+
+using ByteInputs = Ints;
+using ByteWeights = Ints;
+
+HWY_INLINE void dot(Ints& sum, Ints inputs, Ints weights) {
+#if HWY_COMPILER_CLANG
+  sum.raw = _mm512_dpbusd_epi32(sum.raw, inputs.raw, weights.raw);
+#else
+  // g++ surrounds the intrinsic with register moves.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(inputs.raw), "v"(weights.raw));
+#endif
+}
+
+using RoundingScope = KeepRounding;
+
+HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
+  constexpr int kTowardZero = _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC;
+  const __m512 a = hn::ConvertTo(kFloats, sums).raw;
+  const __m512 small = _mm512_fmadd_round_ps(a, low.raw, offset.raw, kTowardZero);
+  return {_mm512_cvttps_epi32(_mm512_fmadd_round_ps(a, high.raw, small, kTowardZero))};
+}
+
+HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
+  const __m512i mixed =
+      _mm512_packus_epi16(_mm512_packs_epi32(a.raw, b.raw), _mm512_packs_epi32(c.raw, d.raw));
+  return {_mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), mixed)};
+}
+
+using WordMask = __mmask64;
+
+HWY_INLINE WordMask word_mask(uint32_t pixels_inside) { return pixels_inside * 0x1111111111111111; }
+
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
+  constexpr int kWord = 0x30201000;
+  constexpr int kNext = 0x01010101;
+  const __m512i order = _mm512_setr_epi32(
+      kWord, kWord + kNext, kWord + 2 * kNext, kWord + 3 * kNext, kWord + 4 * kNext,
+      kWord + 5 * kNext, kWord + 6 * kNext, kWord + 7 * kNext, kWord + 8 * kNext, kWord + 9 * kNext,
+      kWord + 10 * kNext, kWord + 11 * kNext, kWord + 12 * kNext, kWord + 13 * kNext,
+      kWord + 14 * kNext, kWord + 15 * kNext);
+  return {_mm512_mask_permutexvar_epi8(padding.raw, inside, order, _mm512_loadu_si512(pixels))};
+}
+
+HWY_INLINE Bytes look_up_bytes(const uint8_t* table, const uint8_t* input) {
+  const auto quarter = [&](int i) { return _mm512_loadu_si512(table + 64 * i); };
+  const __m512i index = _mm512_loadu_si512(input);
+  return {_mm512_mask_blend_epi8(_mm512_movepi8_mask(index),
+                                 _mm512_permutex2var_epi8(quarter(0), index, quarter(1)),
+                                 _mm512_permutex2var_epi8(quarter(2), index, quarter(3)))};
+}
+
+}  // namespace dunnock::cpu::avx512

@@ -1,0 +1,111 @@
+// Elementwise operators on bytes, and the conversions at a model's edges.
+#pragma once
+
+#include "cpu/simd/elements.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+
+/// Calls write(results, output) for each group of pixels, with apply(a, b) of each.
+template <typename Apply, typename Write>
+HWY_INLINE void for_each_pair_group(const PairCall call, Apply apply, Write write) {
+  for (int64_t first = 0; first < call.pixels; first += kPixelGroup) {
+    Ints results[1][kPixelGroup];
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kPixelGroup; ++i) {
+      results[0][i] = apply(widen(call.a + (first + i) * call.a_step),
+                            widen(call.b + (first + i) * call.b_step));
+    }
+    write(results, call.output + first * kLanes);
+  }
+}
+
+inline void weighted_sum(const WeightedSum& sum, const PairCall& call) {
+  const Ints a_factor = hn::Set(kInts, sum.a_factor);
+  const Ints b_factor = hn::Set(kInts, sum.b_factor);
+  const Ints offset = hn::Set(kInts, sum.offset);
+  const Ints shift = hn::Set(kInts, sum.shift);
+  const Bytes lowest = hn::Set(kBytes, sum.lowest);
+  const Bytes highest = hn::Set(kBytes, sum.highest);
+  for_each_pair_group(
+      call,
+      [&](Ints a, Ints b) {
+        return hn::Shr(hn::Add(hn::Add(hn::Mul(a, a_factor), offset), hn::Mul(b, b_factor)), shift);
+      },
+      [&](const auto& results, std::byte* output) {
+        const Ints* four = results[0];
+        store(hn::Min(hn::Max(pack(four[0], four[1], four[2], four[3]), lowest), highest), output);
+      });
+}
+
+inline void product(int32_t a_zero, int32_t b_zero, const Epilogue& epilogue,
+                    const PairCall& call) {
+  [[maybe_unused]] const RoundingScope rounding;
+  const Ints bias = load(kInts, epilogue.vectors);
+  const ByteElements::Finisher finisher(epilogue);
+  for_each_pair_group(
+      call,
+      [&](Ints a, Ints b) {
+        return hn::Add(
+            hn::Mul(hn::Sub(a, hn::Set(kInts, a_zero)), hn::Sub(b, hn::Set(kInts, b_zero))), bias);
+      },
+      [&](const auto& results, std::byte* output) {
+        if (epilogue.is_usual) return finisher.write_group(results[0], output);
+        finish_stored(epilogue, StoredSums<ByteElements, 1, kPixelGroup>(results).rows[0], output,
+                      kPixelGroup);
+      });
+}
+
+inline void look_up(const uint8_t* table, const uint8_t* input, uint8_t* output, int64_t count) {
+  for (int64_t at = 0; at < count; at += kVectorBytes)
+    store(look_up_bytes(table, input + at), output + at);
+}
+
+/// Calls convert(from, to) on runs of kVectorBytes elements, and touches nothing past `count`.
+template <typename From, typename To, typename Convert>
+HWY_INLINE void convert_exactly(const From* input, To* output, int64_t count, Convert convert) {
+  int64_t at = 0;
+  for (; at + kVectorBytes <= count; at += kVectorBytes) convert(input + at, output + at);
+  if (at == count) return;
+  From last_input[kVectorBytes] = {};
+  To last_output[kVectorBytes];
+  std::memcpy(last_input, input + at, (count - at) * sizeof(From));
+  convert(last_input, last_output);
+  std::memcpy(output + at, last_output, (count - at) * sizeof(To));
+}
+
+inline void quantize(const float* input, uint8_t* output, int64_t count, float scale,
+                     int32_t zero) {
+  // Adding this rounds to even and leaves the integer in the low bits.
+  constexpr float kRounder = 0x1.8p23F;
+  const Floats rounder = hn::Set(kFloats, kRounder);
+  const Ints origin = hn::Sub(hn::BitCast(kInts, rounder), hn::Set(kInts, zero));
+  const Floats floor = hn::Set(kFloats, -512);
+  const auto byte = [&](const float* from) {
+    const Floats steps = hn::Div(load(kFloats, from), hn::Set(kFloats, scale));
+    // NaN fails the comparison, and so gets the lowest code.
+    const Floats bounded = hn::IfThenElse(hn::Gt(steps, floor), steps, floor);
+    return hn::Sub(hn::BitCast(kInts, hn::Add(bounded, rounder)), origin);
+  };
+  convert_exactly(input, output, count, [&](const float* from, uint8_t* to) {
+    store(pack(byte(from), byte(from + kLanes), byte(from + 2 * kLanes), byte(from + 3 * kLanes)),
+          to);
+  });
+}
+
+inline void dequantize(const uint8_t* input, float* output, int64_t count, float scale,
+                       int32_t zero) {
+  convert_exactly(input, output, count, [&](const uint8_t* from, float* to) {
+    for (int at = 0; at < kVectorBytes; at += kLanes) {
+      const Ints steps = hn::Sub(widen(from + at), hn::Set(kInts, zero));
+      store(hn::Mul(hn::ConvertTo(kFloats, steps), hn::Set(kFloats, scale)), to + at);
+    }
+  });
+}
+
+inline void flip_sign(const uint8_t* input, uint8_t* output, int64_t count) {
+  convert_exactly(input, output, count, [](const uint8_t* from, uint8_t* to) {
+    store(hn::Xor(load(kBytes, from), hn::Set(kBytes, 128)), to);
+  });
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

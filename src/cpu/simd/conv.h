@@ -1,0 +1,151 @@
+// Convolutions and dense layers. Output channels lie in the lanes, and a tile of a few pixels by a
+// few blocks stays in registers through all of a panel's steps.
+#pragma once
+
+#include "cpu/simd/elements.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+
+constexpr int kLonePixelPanelBlocks = 4;
+
+template <typename Elements, Reading kReading, int kBlocks, int kPixels>
+struct ConvTile {
+  using Sums = typename Elements::Sum[kBlocks][kPixels];
+
+  static HWY_INLINE void accumulate(const Panel& panel, const std::byte* input,
+                                    const int32_t* pixel_offsets, Sums& sums) {
+    ptrdiff_t offsets[kPixels];
+    DUNNOCK_UNROLL
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      offsets[pixel] =
+          kReading == Reading::kWordInOrder ? pixel * Elements::kPixelSize : pixel_offsets[pixel];
+    }
+    const std::byte* packed = panel.weights;
+    const int32_t* step = panel.offsets;
+    const int32_t* const end = step + panel.steps;
+    do {
+      typename Elements::Weights weights[kBlocks];
+      DUNNOCK_UNROLL
+      for (int block = 0; block < kBlocks; ++block) {
+        weights[block] =
+            typename Elements::Weights(load(Elements::kSums, packed + block * kVectorBytes));
+      }
+      packed += kBlocks * kVectorBytes;
+      const std::byte* source = input + *step;
+      // Otherwise the compiler keeps a pointer for each pixel, and runs out of registers.
+      asm("" : "+r"(source));
+      DUNNOCK_UNROLL
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        const std::byte* from = source + offsets[pixel];
+        const typename Elements::Inputs inputs(kReading == Reading::kLanes
+                                                   ? Elements::load_pixel(from)
+                                                   : broadcast(Elements::kSums, from));
+        DUNNOCK_UNROLL
+        for (int block = 0; block < kBlocks; ++block)
+          Elements::multiply_add(sums[block][pixel], inputs, weights[block]);
+      }
+    } while (++step != end);
+  }
+
+  static HWY_INLINE void add_residual(const std::byte* residual, int64_t block_bytes, Sums& sums) {
+    DUNNOCK_UNROLL
+    for (int block = 0; block < kBlocks; ++block, residual += block_bytes) {
+      DUNNOCK_UNROLL
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        sums[block][pixel] = hn::Add(sums[block][pixel],
+                                     Elements::load_pixel(residual + pixel * Elements::kPixelSize));
+      }
+    }
+  }
+
+  static HWY_INLINE void write_usual(const Epilogue* epilogues, const Sums& sums, std::byte* output,
+                                     int64_t block_bytes) {
+    DUNNOCK_UNROLL
+    for (int block = 0; block < kBlocks; ++block, output += block_bytes) {
+      const typename Elements::Finisher finisher(epilogues[block]);
+      if constexpr (kPixels == 1) finisher.write_pixel(sums[block][0], output);
+      DUNNOCK_UNROLL
+      for (int pixel = 0; pixel + kPixelGroup <= kPixels; pixel += kPixelGroup) {
+        finisher.write_group(&sums[block][pixel], output + pixel * Elements::kPixelSize);
+      }
+    }
+  }
+
+  /// Tiles from pixel `first` up to pixel `end`.
+  static HWY_NOINLINE void run(const ConvCall& shared_call, int64_t first, int64_t end) {
+    // Copies, which the stores below cannot alias.
+    const ConvCall call = shared_call;
+    const Panel panel = *call.panel;
+    Epilogue epilogues[kBlocks];
+    bool is_usual = true;
+    DUNNOCK_UNROLL
+    for (int block = 0; block < kBlocks; ++block) {
+      epilogues[block] = panel.epilogues[block];
+      is_usual &= epilogues[block].is_usual;
+    }
+
+    for (int64_t pixel = first; pixel < end; pixel += kPixels) {
+      Sums sums;
+      DUNNOCK_UNROLL
+      for (int block = 0; block < kBlocks; ++block) {
+        const auto bias = load(Elements::kSums, epilogues[block].vectors);
+        DUNNOCK_UNROLL
+        for (auto& sum : sums[block]) sum = bias;
+      }
+      const int64_t at = pixel * Elements::kPixelSize;
+      if constexpr (kReading == Reading::kWordInOrder) {
+        accumulate(panel, call.input + at, nullptr, sums);
+      } else {
+        accumulate(panel, call.input, call.pixel_offsets + pixel, sums);
+      }
+      if (!Elements::kAreBytes && call.residual != nullptr)
+        add_residual(call.residual + at, call.output_block_bytes, sums);
+
+      if (!Elements::kAreBytes || HWY_LIKELY(is_usual)) {
+        write_usual(epilogues, sums, call.output + at, call.output_block_bytes);
+        continue;
+      }
+      const StoredSums<Elements, kBlocks, kPixels> stored(sums);
+      for (int block = 0; block < kBlocks; ++block) {
+        Elements::finish_stored(panel.epilogues[block], stored.rows[block],
+                                call.output + at + block * call.output_block_bytes, kPixels);
+      }
+    }
+  }
+};
+
+/// Picks the tile for the panel's number of blocks, which is at most kBlocks.
+template <typename Elements, Reading kReading, int kBlocks, int kPixels>
+HWY_INLINE void conv_tiles(const ConvCall& call, int64_t first, int64_t end) {
+  if constexpr (kBlocks > 1) {
+    if (call.panel->blocks < kBlocks)
+      return conv_tiles<Elements, kReading, kBlocks - 1, kPixels>(call, first, end);
+  }
+  if (first < end) ConvTile<Elements, kReading, kBlocks, kPixels>::run(call, first, end);
+}
+
+template <typename Elements, Reading kReading, int kBlocks>
+HWY_INLINE void conv_pixels(const ConvCall& call) {
+  if (call.pixels == 1) {
+    constexpr int kMost = kReading == Reading::kLanes ? 1 : kLonePixelPanelBlocks;
+    return conv_tiles<Elements, kReading, kMost, 1>(call, 0, 1);
+  }
+  const int64_t in_whole_tiles = (call.pixels + kPixelGroup - 1) / kTilePixels * kTilePixels;
+  conv_tiles<Elements, kReading, kBlocks, kTilePixels>(call, 0, in_whole_tiles);
+  conv_tiles<Elements, kReading, kBlocks, kPixelGroup>(call, in_whole_tiles, call.pixels);
+}
+
+template <typename Elements>
+void conv(const ConvCall& call) {
+  [[maybe_unused]] const typename Elements::Rounding rounding;
+  switch (call.reading) {
+    case Reading::kWordInOrder:
+      return conv_pixels<Elements, Reading::kWordInOrder, kPanelBlocks>(call);
+    case Reading::kWord:
+      return conv_pixels<Elements, Reading::kWord, kPanelBlocks>(call);
+    case Reading::kLanes:
+      return conv_pixels<Elements, Reading::kLanes, 1>(call);
+  }
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -1,0 +1,49 @@
+// Primitives that the narrower instruction sets share.
+#pragma once
+
+#include "cpu/simd/vectors.h"
+
+namespace dunnock::cpu::DUNNOCK_ISA {
+
+/// The even and the odd bytes of each word, widened, so that no product or sum can saturate.
+struct WidenedInputs {
+  WidenedInputs() = default;
+  explicit WidenedInputs(Ints words)
+      : even(hn::And(hn::BitCast(kShorts, words), hn::Set(kShorts, 255))),
+        odd(hn::BitCast(kShorts, hn::ShiftRight<8>(hn::BitCast(kUnsignedShorts, words)))) {}
+
+  Shorts even;
+  Shorts odd;
+};
+
+struct WidenedWeights {
+  WidenedWeights() = default;
+  explicit WidenedWeights(Ints words)
+      : even(hn::ShiftRight<8>(hn::ShiftLeft<8>(hn::BitCast(kShorts, words)))),
+        odd(hn::ShiftRight<8>(hn::BitCast(kShorts, words))) {}
+
+  Shorts even;
+  Shorts odd;
+};
+
+using WordMask = Ints;
+
+HWY_INLINE WordMask word_mask(uint32_t pixels_inside) {
+  const uint32_t bit_in_each_byte = (pixels_inside * 0x00204081) & 0x01010101;
+  return hn::Set(kInts, static_cast<int32_t>(bit_in_each_byte * 255));
+}
+
+/// Turns each 16 bytes from four pixels of four channels into four channels of four pixels.
+HWY_INLINE Ints transpose_bytes(Bytes bytes) {
+  alignas(16) static constexpr uint8_t kOrder[16] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                     2, 6, 10, 14, 3, 7, 11, 15};
+  return hn::BitCast(kInts, hn::TableLookupBytes(bytes, hn::LoadDup128(kBytes, kOrder)));
+}
+
+HWY_INLINE Bytes look_up_bytes(const uint8_t* table, const uint8_t* input) {
+  uint8_t bytes[kVectorBytes];
+  for (int i = 0; i < kVectorBytes; ++i) bytes[i] = table[input[i]];
+  return load(kBytes, bytes);
+}
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

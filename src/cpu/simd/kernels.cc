@@ -1,0 +1,38 @@
+// The one list of kernels. The build compiles this file once for each instruction set.
+#include "cpu/kernels.h"
+
+#include "cpu/simd/byte_elementwise.h"
+#include "cpu/simd/conv.h"
+#include "cpu/simd/depthwise.h"
+#include "cpu/simd/float_elementwise.h"
+#include "cpu/simd/pool.h"
+
+namespace dunnock::cpu {
+
+namespace isa = DUNNOCK_ISA;
+
+template <typename Elements>
+constexpr ElementKernels kElementKernels = {isa::conv<Elements>, isa::depthwise<Elements>,
+                                            isa::pool<Elements>};
+
+extern constexpr Kernels DUNNOCK_KERNELS = {
+    .lanes = isa::kLanes,
+    .panel_blocks = isa::kPanelBlocks,
+    .lone_pixel_panel_blocks = isa::kLonePixelPanelBlocks,
+    .depthwise_rows = isa::kDepthwiseRows,
+    .byte_offset = isa::kByteOffset,
+    .floats = kElementKernels<isa::FloatElements>,
+    .bytes = kElementKernels<isa::ByteElements>,
+    .float_unary = isa::float_unary,
+    .float_binary = isa::float_binary,
+    .weighted_sum = isa::weighted_sum,
+    .product = isa::product,
+    .look_up = isa::look_up,
+    .quantize = isa::quantize,
+    .dequantize = isa::dequantize,
+    .flip_sign = isa::flip_sign,
+    .apply_formula = isa::apply_formula,
+    .finish = isa::finish,
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,46 @@
+// 64-bit Arm with the dot product: Cortex-A55 and A75, Apple M1, Graviton 2 and later.
+#pragma once
+
+#include "cpu/simd/fallbacks.h"
+
+namespace dunnock::cpu::neon {
+
+constexpr int kTilePixels = 8;
+constexpr int kPanelBlocks = 3;
+constexpr int kDepthwiseRows = 4;
+// SDOT takes two signed operands.
+constexpr int kByteOffset = 128;
+
+struct ByteInputs {
+  ByteInputs() = default;
+  explicit ByteInputs(Ints words)
+      : codes(veorq_s8(vreinterpretq_s8_s32(words.raw), vdupq_n_s8(-128))) {}
+
+  int8x16_t codes;
+};
+
+using ByteWeights = Ints;
+
+HWY_INLINE void dot(Ints& sum, ByteInputs inputs, Ints weights) {
+  sum.raw = vdotq_s32(sum.raw, inputs.codes, vreinterpretq_s8_s32(weights.raw));
+}
+
+using RoundingScope = RoundTowardZero;
+
+HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
+  const float32x4_t a = vcvtq_f32_s32(sums.raw);
+  return Ints(vcvtq_s32_f32(vfmaq_f32(vfmaq_f32(offset.raw, a, low.raw), a, high.raw)));
+}
+
+HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
+  const int16x8_t first = vqmovn_high_s32(vqmovn_s32(a.raw), b.raw);
+  const int16x8_t second = vqmovn_high_s32(vqmovn_s32(c.raw), d.raw);
+  return Bytes(vqmovun_high_s16(vqmovun_s16(first), second));
+}
+
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
+  return Ints(vbslq_s32(vreinterpretq_u32_s32(inside.raw),
+                        transpose_bytes(load(kBytes, pixels)).raw, padding.raw));
+}
+
+}  // namespace dunnock::cpu::neon

@@ -1,0 +1,60 @@
+// Any little-endian processor, with the 128-bit vectors that Highway has or emulates for it.
+#pragma once
+
+#include "cpu/simd/fallbacks.h"
+
+namespace dunnock::cpu::portable {
+
+static_assert(kLanes == 4,
+              "build for the baseline processor; wider kernels are chosen at run time");
+
+constexpr int kTilePixels = 4;
+constexpr int kPanelBlocks = 2;
+constexpr int kDepthwiseRows = 1;
+constexpr int kByteOffset = 0;
+
+using ByteInputs = WidenedInputs;
+using ByteWeights = WidenedWeights;
+
+HWY_INLINE Ints add_pairs(Shorts products) {
+  const Ints pairs = hn::BitCast(kInts, products);
+  return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(pairs)), hn::ShiftRight<16>(pairs));
+}
+
+HWY_INLINE void dot(Ints& sum, const ByteInputs& inputs, const ByteWeights& weights) {
+  sum = hn::Add(sum, hn::Add(add_pairs(hn::Mul(inputs.even, weights.even)),
+                             add_pairs(hn::Mul(inputs.odd, weights.odd))));
+}
+
+using RoundingScope = KeepRounding;
+
+/// There may be no fused multiply-add, so binary64 stands in for the two of them.
+HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
+  int32_t lanes[kLanes];
+  float factors[3][kLanes];
+  store(sums, lanes);
+  store(high, factors[0]);
+  store(low, factors[1]);
+  store(offset, factors[2]);
+  for (int i = 0; i < kLanes; ++i) {
+    const double byte = lanes[i] * (double{factors[0][i]} + factors[1][i]) + factors[2][i];
+    lanes[i] = static_cast<int32_t>(HWY_MIN(HWY_MAX(byte, 0), 255));
+  }
+  return load(kInts, lanes);
+}
+
+HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
+  uint8_t bytes[kVectorBytes];
+  store(hn::DemoteTo(kPixelBytes, a), bytes);
+  store(hn::DemoteTo(kPixelBytes, b), bytes + kLanes);
+  store(hn::DemoteTo(kPixelBytes, c), bytes + 2 * kLanes);
+  store(hn::DemoteTo(kPixelBytes, d), bytes + 3 * kLanes);
+  return load(kBytes, bytes);
+}
+
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
+  return hn::Or(hn::And(inside, transpose_bytes(load(kBytes, pixels))),
+                hn::AndNot(inside, padding));
+}
+
+}  // namespace dunnock::cpu::portable

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace dunnock::cpu {
+
+/// Helps the calling thread. The caller takes tasks too, and never waits for a helper to wake, so a
+/// busy machine costs it nothing. Helpers start on first use.
+class ThreadPool {
+ public:
+  /// `threads` counts the caller.
+  explicit ThreadPool(int threads) : threads_(threads) {}
+  ~ThreadPool();
+
+  /// Calls task(0) to task(count - 1), and rethrows what one throws. If the pool is in use, the
+  /// caller does them all.
+  template <typename Task>
+  void for_each(int count, const Task& task) {
+    run(count, &task,
+        [](const void* erased, int index) { (*static_cast<const Task*>(erased))(index); });
+  }
+
+ private:
+  using Call = void (*)(const void*, int);
+
+  void run(int count, const void* task, Call call);
+  void take_tasks();
+  void help();
+
+  const int threads_;
+  std::vector<std::thread> helpers_;
+  std::atomic_flag is_in_use_;
+
+  // Written by the caller before it sets `untaken_`.
+  const void* task_ = nullptr;
+  Call call_ = nullptr;
+  int count_ = 0;
+
+  alignas(64) std::atomic<int> untaken_ = 0;
+  std::atomic<uint32_t> round_ = 0;
+  std::atomic<bool> is_closing_ = false;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace dunnock::cpu
