@@ -32,11 +32,10 @@ class Prover {
     constexpr int kRoom = 256 + kMaxLanes;
     const int count = static_cast<int>(stairs_.rises.size());
     const int padded = round_up(count + 1, kMaxLanes);
-    std::array<int32_t, kRoom> sums;
+    std::array<int32_t, kRoom> sums{};
     std::array<int32_t, kRoom> at_rise;
     std::array<int32_t, kRoom> below_rise;
     for (int i = 0; i < count; ++i) sums[i] = static_cast<int32_t>(rise(i));
-    std::fill(&sums[count], &sums[padded], 0);
     kernels_.apply_formula(kind, formula, sums.data(), at_rise.data(), padded);
     for (int i = 0; i < count; ++i) --sums[i];
     sums[count] = static_cast<int32_t>(span());
