@@ -41,16 +41,15 @@ void append(std::vector<std::string>& words, const std::vector<std::string>& mor
 
 }  // namespace
 
-int64_t Board::instructions_between(BoardTime start, BoardTime end) const {
+int64_t Board::instructions_between(board::Time start, board::Time end) const {
   const double wrapped = end.ticks - start.ticks;
   const double roughly = (end.hundredths - start.hundredths) * (ticks_per_second / 100.0);
   const double ticks = wrapped + std::round((roughly - wrapped) * 0x1p-32) * 0x1p32;
   return std::llround(ticks * 1e9 / static_cast<double>(ticks_per_second << kClockShift));
 }
 
-int64_t Board::instructions_in(const BoardCall& call) const {
-  constexpr int kInstructionsAround = 3;
-  return instructions_between(call.start, call.end) - kInstructionsAround;
+int64_t Board::instructions_in(const board::Call& call) const {
+  return instructions_between(call.start, call.end) - board::Call::kInstructionsAround;
 }
 
 const Board& board_for(std::string_view target) {
@@ -73,12 +72,16 @@ const Board& board_for(std::string_view target) {
   return *board;
 }
 
+SourceFile board_file(const std::string& name) {
+  return {name, std::string(embedded_file("src/mcu/board/" + name))};
+}
+
 Program::Program(const Board& board, std::span<const SourceFile> sources, ProgramOptions options)
     : board_(board), options_(std::move(options)) {
   std::vector<SourceFile> files(sources.begin(), sources.end());
-  files.push_back({"board.h", std::string(embedded_file("src/mcu/board/board.h"))});
-  files.push_back({"link.ld", std::string(embedded_file("src/mcu/board/link.ld"))});
-  files.push_back({"board_startup.cpp", std::string(embedded_file("src/mcu/board/startup.cpp"))});
+  for (const char* name : {"board.h", "messages.h", "link.ld", "board_startup.cpp"}) {
+    files.push_back(board_file(name));
+  }
   for (const SourceFile& file : files) {
     fs::create_directories((folder_.path() / file.path).parent_path());
     write_file(folder_.path() / file.path, file.text);
@@ -97,6 +100,7 @@ void Program::compile(const std::string& path, const std::string& object) const 
   std::vector<std::string> arguments = board_.flags;
   append(arguments, {"-O2", "-ffunction-sections", "-fdata-sections", "-pipe", "-I.", "-c", path,
                      "-o", object, fmt::format("-DBOARD_COUNTERS={:#x}", board_.counters)});
+  for (const std::string& macro : options_.macros) arguments.push_back("-D" + macro);
   if (path.ends_with(".cpp")) append(arguments, {"-fno-exceptions", "-fno-rtti"});
   if (path.starts_with("board_")) {
     arguments.emplace_back("-fno-tree-loop-distribute-patterns");

@@ -8,22 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "mcu/board/messages.h"
 #include "mcu/embedded.h"
 #include "mcu/process.h"
 
 namespace dunnock::mcu {
-
-/// A reading of board::now().
-struct BoardTime {
-  uint32_t ticks;
-  uint32_t hundredths;
-};
-
-/// What board::timed() gives.
-struct BoardCall {
-  BoardTime start;
-  BoardTime end;
-};
 
 struct Board {
   std::string_view target;
@@ -36,17 +25,22 @@ struct Board {
   uint32_t counters;
   int64_t ticks_per_second;
 
-  int64_t instructions_between(BoardTime start, BoardTime end) const;
+  int64_t instructions_between(board::Time start, board::Time end) const;
   /// From the called function's first instruction to its return.
-  int64_t instructions_in(const BoardCall& call) const;
+  int64_t instructions_in(const board::Call& call) const;
 };
 
 /// The board that stands for a target. For "portable" it has a Cortex-M3.
 const Board& board_for(std::string_view target);
 
+/// From src/mcu/board/.
+SourceFile board_file(const std::string& name);
+
 struct ProgramOptions {
   /// For the sources that are not the board's. They come after -O2, which they may replace.
   std::vector<std::string> flags;
+  /// Defined for every source.
+  std::vector<std::string> macros;
   /// For each run of a tool.
   std::chrono::seconds time_limit{600};
 };

@@ -12,12 +12,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Times a function of 3 + 2 * turns instructions, for each number that it is sent.
+/// Times a function of 4 + 2 * turns instructions and 24 bytes of stack, for each number that it is
+/// sent.
 const SourceFile kKnownLoop[] = {{"loop.cpp", R"(
 #include "board.h"
 uint32_t turns;
 __attribute__((naked)) void loop() {
-  asm("ldr r0, =turns\n ldr r0, [r0]\n 1: subs r0, #1\n bne 1b\n bx lr\n .ltorg");
+  asm("push {r4-r8, lr}\n ldr r0, =turns\n ldr r0, [r0]\n"
+      "1: subs r0, #1\n bne 1b\n pop {r4-r8, pc}\n .ltorg");
 }
 bool board::main() {
   while (receive(&turns, sizeof turns)) {
@@ -41,20 +43,21 @@ TEST(Program, CountsALoopOfKnownLengthExactly) {
   for (const char* target : {"portable", "cortex-m4", "cortex-m7", "cortex-m55"}) {
     const Program program(board_for(target), kKnownLoop);
     const std::string sent = program.run(as_chars(std::as_bytes(std::span(turns))));
-    std::vector<BoardCall> calls(turns.size());
-    ASSERT_EQ(sent.size(), calls.size() * sizeof(BoardCall));
+    std::vector<board::Call> calls(turns.size());
+    ASSERT_EQ(sent.size(), calls.size() * sizeof(board::Call));
     std::memcpy(calls.data(), sent.data(), sent.size());
     for (size_t i = 0; i < turns.size(); ++i) {
-      EXPECT_EQ(program.board().instructions_in(calls[i]), 3 + 2 * turns[i]) << target;
+      EXPECT_EQ(program.board().instructions_in(calls[i]), 4 + 2 * turns[i]) << target;
+      EXPECT_EQ(calls[i].stack_bytes, 24) << target;
     }
   }
 }
 
 TEST(Program, CountsPastTheWrapOfTheCounter) {
   // 5 billion instructions of 128 ns are 640 s, and 16 billion ticks of 25 MHz.
-  const BoardTime start{.ticks = 0xfffffff0, .hundredths = 7};
-  const BoardTime end{.ticks = static_cast<uint32_t>(start.ticks + 16'000'000'000),
-                      .hundredths = start.hundredths + 64'001};
+  const board::Time start{.ticks = 0xfffffff0, .hundredths = 7};
+  const board::Time end{.ticks = static_cast<uint32_t>(start.ticks + 16'000'000'000),
+                        .hundredths = start.hundredths + 64'001};
   EXPECT_EQ(board_for("cortex-m7").instructions_between(start, end), 5'000'000'000);
 }
 

@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "messages.h"
+
 namespace board {
 
 /// The program. It has failed unless it returns true.
@@ -13,30 +15,12 @@ bool main();
 bool receive(void* data, uint32_t bytes);
 void send(const void* data, uint32_t bytes);
 
-struct Time {
-  /// Of the counter that follows executed instructions. It wraps after about a billion of them.
-  uint32_t ticks;
-  /// Of a second. They tell how often `ticks` has wrapped.
-  uint32_t hundredths;
-};
-
-/// Always the same two instructions, so that they can be taken off an interval.
 __attribute__((always_inline)) inline Time now() {
-  Time time;
-  asm volatile("ldr %0, [%2, #0x18]\n ldr %1, [%2, #0x14]"
-               : "=&r"(time.ticks), "=&r"(time.hundredths)
-               : "r"(BOARD_COUNTERS)
-               : "memory");
-  return time;
+  const auto* counters = reinterpret_cast<const volatile uint32_t*>(BOARD_COUNTERS);
+  return {counters[6], counters[5]};
 }
 
-struct Call {
-  Time start;
-  Time end;
-};
-
-/// Calls a function between two readings of the time, which lie three instructions further apart
-/// than the function is long.
+/// Calls a function on a painted stack, between two readings of the time.
 Call timed(void (*function)());
 
 }  // namespace board

@@ -2,27 +2,27 @@
 
 #include "board.h"
 
-extern "C" char board_stack_end[];
+extern "C" uint32_t board_stack_start[], board_stack_end[];
 extern "C" void board_reset();
 
 namespace board {
 namespace {
 
-enum Request : uint32_t { kOpen = 1, kPrint = 4, kWrite = 5, kRead = 6, kExit = 0x18 };
+enum Service : uint32_t { kOpen = 1, kPrint = 4, kWrite = 5, kRead = 6, kExit = 0x18 };
 
 uint32_t input_file;
 uint32_t output_file;
 
-uint32_t ask_host(Request request, const void* argument) {
-  register uint32_t r0 asm("r0") = request;
+uint32_t ask_host(Service service, const void* argument) {
+  register uint32_t r0 asm("r0") = service;
   register const void* r1 asm("r1") = argument;
   asm volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
   return r0;
 }
 
-uint32_t ask_host(Request request, uintptr_t first, uintptr_t second, uintptr_t third) {
+uint32_t ask_host(Service service, uintptr_t first, uintptr_t second, uintptr_t third) {
   const uintptr_t arguments[] = {first, second, third};
-  return ask_host(request, arguments);
+  return ask_host(service, arguments);
 }
 
 template <uint32_t kBytes>
@@ -41,7 +41,7 @@ void fault() {
 }
 
 struct Vectors {
-  char* stack;
+  uint32_t* stack;
   void (*handlers[6])();
 };
 
@@ -59,6 +59,11 @@ void send(const void* data, uint32_t bytes) {
 }
 
 Call timed(void (*function)()) {
+  constexpr uint32_t kPaint = 0xa5c3e187;
+  uint32_t* top;
+  asm volatile("mov %0, sp" : "=r"(top));
+  for (volatile uint32_t* word = board_stack_start; word != top; ++word) *word = kPaint;
+
   Call call;
   asm volatile(
       "ldr %0, [%4, #0x18]\n ldr %1, [%4, #0x14]\n"
@@ -68,6 +73,10 @@ Call timed(void (*function)()) {
         "=&r"(call.end.hundredths)
       : "r"(BOARD_COUNTERS), "r"(function)
       : "r0", "r1", "r2", "r3", "r12", "lr", "cc", "memory");
+
+  const volatile uint32_t* deepest = board_stack_start;
+  while (deepest != top && *deepest == kPaint) ++deepest;
+  call.stack_bytes = (top - deepest) * sizeof *top;
   return call;
 }
 
