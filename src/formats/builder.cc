@@ -131,7 +131,7 @@ ValueId Builder::constant(Tensor tensor, Encoding encoding) {
   return constant(constant_value({}, std::move(tensor), std::move(encoding)));
 }
 
-ValueId Builder::scalar(float value) { return constant(Tensor({}, std::vector{value})); }
+ValueId Builder::scalar(float value) { return constant(Tensor(Shape{}, std::vector{value})); }
 
 ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding> encoding,
                      Clamp clamp) {

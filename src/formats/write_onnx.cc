@@ -5,41 +5,14 @@
 
 #include "core/error.h"
 #include "formats/constants.h"
-#include "formats/free_batch.h"
 #include "formats/onnx/emitter.h"
+#include "formats/onnx/exportable.h"
 
 namespace dunnock {
 namespace {
 
 /// The IR version that came with an opset.
 int64_t ir_version_for(int64_t opset) { return opset >= 21 ? 10 : opset >= 19 ? 9 : 8; }
-
-/// The graph at another batch size, to see which sizes follow the batch.
-Graph at_another_batch(const Graph& graph) {
-  return graph.has_free_batch ? with_batch(graph, 2 * graph[graph.inputs[0]].shape[0]) : graph;
-}
-
-/// Gemm takes only matrices, and MatMul has no bias to keep in int32.
-Graph with_dense_on_matrices(Graph graph) {
-  const Graph other = at_another_batch(graph);
-  for (const Node& node : std::exchange(graph.nodes, {})) {
-    const Value output = graph[node.output];
-    if (!node.is<Dense>() || output.shape.size() == 2) {
-      graph.nodes.push_back(node);
-      continue;
-    }
-    std::vector<ValueId> inputs = node.inputs;
-    inputs[0] = graph.add_node(node.name + "/rows", Reshape{{-1, graph[inputs[0]].shape.back()}},
-                               {inputs[0]});
-    const ValueId product = graph.add_node(node.name, Dense{}, inputs, output.encoding, node.clamp);
-    graph[product].name = output.name + "/rows";
-    const std::optional<Reshape> restore =
-        reshape_to_either(output.shape, other[node.output].shape);
-    if (!restore) refuse("node '{}' has the batch on two axes, and cannot be saved", node.name);
-    graph.nodes.push_back({node.name + "/restore", *restore, {product}, node.output});
-  }
-  return graph;
-}
 
 class ModelExport {
  public:
@@ -60,7 +33,7 @@ class ModelExport {
     for (const Node& node : graph_.nodes) add_node(node);
 
     onnx::ModelProto& model = emitter_.model;
-    const Graph other = at_another_batch(graph_);
+    const Graph other = onnx::at_another_batch(graph_);
     for (const ValueId id : graph_.inputs) model.inputs.push_back(declaration(id, other));
     for (const ValueId id : graph_.outputs) model.outputs.push_back(declaration(id, other));
     model.ir_version = ir_version_for(model.opset);
@@ -176,7 +149,7 @@ class ModelExport {
 }  // namespace
 
 std::string write_onnx(const Graph& graph) {
-  const Graph prepared = with_dense_on_matrices(graph);
+  const Graph prepared = onnx::exportable(graph);
   return onnx::encode_model(ModelExport(prepared).run());
 }
 

@@ -1,10 +1,12 @@
 #include "formats/compose/movement.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "core/error.h"
+#include "formats/constants.h"
 
 namespace dunnock::compose {
 namespace {
@@ -22,6 +24,34 @@ int64_t padding_source(PadMode mode, int64_t position, int64_t size) {
   const int64_t period = 2 * (size - 1 + repeated_ends);
   const int64_t phase = modulo(position, period);
   return phase < size ? phase : period - phase - repeated_ends;
+}
+
+/// The axes of an image that is cut into blocks. Rows and columns count blocks.
+enum BlockAxis : uint8_t { kSample, kChannel, kRow, kColumn, kCellY, kCellX };
+using BlockAxes = std::array<BlockAxis, 6>;
+using BlockSizes = std::array<int64_t, 6>;
+
+BlockAxes axes_in_space(Layout layout) {
+  if (layout == Layout::kChannelsLast) return {kSample, kRow, kCellY, kColumn, kCellX, kChannel};
+  return {kSample, kChannel, kRow, kCellY, kColumn, kCellX};
+}
+
+BlockAxes axes_in_depth(Layout layout, BlockOrder order) {
+  BlockAxes axes = {kSample, kChannel, kCellY, kCellX, kRow, kColumn};
+  if (order == BlockOrder::kCellThenChannel)
+    axes = {kSample, kCellY, kCellX, kChannel, kRow, kColumn};
+  if (layout == Layout::kChannelsLast) std::rotate(axes.begin() + 1, axes.end() - 2, axes.end());
+  return axes;
+}
+
+ValueId reorder_blocks(Builder& builder, ValueId x, const BlockSizes& sizes, const BlockAxes& from,
+                       const BlockAxes& to) {
+  Shape shape;
+  for (const BlockAxis axis : from) shape.push_back(sizes[axis]);
+  Integers permutation;
+  for (const BlockAxis axis : to)
+    permutation.push_back(std::find(from.begin(), from.end(), axis) - from.begin());
+  return transpose(builder, reshape(builder, x, shape), permutation);
 }
 
 }  // namespace
@@ -180,6 +210,40 @@ ValueId expand(Builder& builder, ValueId x, const Shape& shape) {
   return tile(builder, reshape(builder, x, from), repeats);
 }
 
+// Lays both sides end to end and gathers from them. Multiplying by the mask instead would turn an
+// infinity on the side that is not chosen into NaN.
+ValueId select(Builder& builder, ValueId condition, ValueId if_true, ValueId if_false) {
+  const Shape mask_shape = builder.shape(condition);
+  const Shape shape =
+      broadcast(mask_shape, broadcast(builder.shape(if_true), builder.shape(if_false)));
+  const auto first_varying =
+      std::find_if(mask_shape.begin(), mask_shape.end(), [](int64_t size) { return size != 1; });
+  const auto axis = static_cast<int>(std::ssize(shape) - (mask_shape.end() - first_varying));
+  const Shape cells(shape.begin() + axis, shape.end());
+  const int64_t count = element_count(cells);
+  Shape rows(shape.begin(), shape.begin() + axis);
+  rows.push_back(count);
+  const auto as_rows = [&](ValueId x) { return reshape(builder, expand(builder, x, shape), rows); };
+
+  const bool is_swapped = builder[if_true].is_constant();
+  const ValueId first = as_rows(is_swapped ? if_false : if_true);
+  const ValueId second = is_swapped ? if_true : if_false;
+  // One number needs one cell, whatever the batch is. Indices past the end stop there.
+  ValueId both = 0;
+  if (builder[second].is_constant() && builder[second].size() == 1) {
+    Pad cell{Integers(rows.size()), Integers(rows.size()),
+             static_cast<float>(reals_of(builder[second])[0])};
+    cell.after.back() = 1;
+    both = pad(builder, first, cell);
+  } else {
+    both = concat(builder, {first, as_rows(second)}, axis);
+  }
+  const ValueId mask_id = expand(builder, condition, cells);
+  const std::vector<double> mask = reals_of(builder[mask_id]);
+  const auto source = [&](int64_t i) { return (mask[i] != 0) != is_swapped ? i : count + i; };
+  return reshape(builder, pick(builder, both, axis, count, source), shape);
+}
+
 ValueId pad(Builder& builder, ValueId x, Pad cells, PadMode mode) {
   bool is_left_to_pad = false;
   for (int axis = 0; axis < builder.rank(x); ++axis) {
@@ -205,34 +269,21 @@ ValueId depth_to_space(Builder& builder, ValueId x, int64_t block_height, int64_
   for (const int64_t size : {block_height, block_width}) expect_in_range(size, 1, "block size");
   const ImageShape in = ImageShape::of(builder.shape(x), layout);
   const int64_t channels = in.channels / (block_height * block_width);
-  const bool is_cell_first = order == BlockOrder::kCellThenChannel;
-  Shape blocks = is_cell_first ? Shape{block_height, block_width, channels}
-                               : Shape{channels, block_height, block_width};
-  Integers permutation;
-  if (layout == Layout::kChannelsLast) {
-    blocks.insert(blocks.begin(), {in.batch, in.height, in.width});
-    permutation = is_cell_first ? Integers{0, 1, 3, 2, 4, 5} : Integers{0, 1, 4, 2, 5, 3};
-  } else {
-    blocks.insert(blocks.begin(), in.batch);
-    blocks.insert(blocks.end(), {in.height, in.width});
-    permutation = is_cell_first ? Integers{0, 3, 4, 1, 5, 2} : Integers{0, 1, 4, 2, 5, 3};
-  }
+  const BlockSizes sizes = {in.batch, channels, in.height, in.width, block_height, block_width};
+  x = reorder_blocks(builder, x, sizes, axes_in_depth(layout, order), axes_in_space(layout));
   const ImageShape out{in.batch, in.height * block_height, in.width * block_width, channels,
                        layout};
-  return reshape(builder, transpose(builder, reshape(builder, x, blocks), permutation),
-                 out.shape());
+  return reshape(builder, x, out.shape());
 }
 
-ValueId space_to_depth(Builder& builder, ValueId x, int64_t block, Layout layout) {
+ValueId space_to_depth(Builder& builder, ValueId x, int64_t block, Layout layout,
+                       BlockOrder order) {
   expect_in_range(block, 1, "block size");
   const ImageShape in = ImageShape::of(builder.shape(x), layout);
-  const bool is_last = layout == Layout::kChannelsLast;
-  Shape blocks = {in.batch, in.height / block, block, in.width / block, block};
-  blocks.insert(is_last ? blocks.end() : blocks.begin() + 1, in.channels);
-  x = transpose(builder, reshape(builder, x, blocks),
-                is_last ? Integers{0, 1, 3, 2, 4, 5} : Integers{0, 3, 5, 1, 2, 4});
-  const ImageShape out{in.batch, in.height / block, in.width / block, in.channels * block * block,
-                       layout};
+  const BlockSizes sizes = {in.batch,         in.channels, in.height / block,
+                            in.width / block, block,       block};
+  x = reorder_blocks(builder, x, sizes, axes_in_space(layout), axes_in_depth(layout, order));
+  const ImageShape out{in.batch, sizes[kRow], sizes[kColumn], in.channels * block * block, layout};
   return reshape(builder, x, out.shape());
 }
 

@@ -44,6 +44,9 @@ ValueId tile(Builder& builder, ValueId x, const Integers& repeats);
 /// Broadcasts with a shape.
 ValueId expand(Builder& builder, ValueId x, const Shape& shape);
 
+/// NumPy's where, for a constant condition such as an attention mask.
+ValueId select(Builder& builder, ValueId condition, ValueId if_true, ValueId if_false);
+
 /// By NumPy's names.
 enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWrap };
 
@@ -55,7 +58,6 @@ enum class BlockOrder : uint8_t { kCellThenChannel, kChannelThenCell };
 
 ValueId depth_to_space(Builder& builder, ValueId x, int64_t block_height, int64_t block_width,
                        Layout layout, BlockOrder order);
-/// The inverse, for kCellThenChannel.
-ValueId space_to_depth(Builder& builder, ValueId x, int64_t block, Layout layout);
+ValueId space_to_depth(Builder& builder, ValueId x, int64_t block, Layout layout, BlockOrder order);
 
 }  // namespace dunnock::compose

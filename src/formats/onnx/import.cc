@@ -92,7 +92,7 @@ class ModelImport {
 
  private:
   Shape fixed_shape(const ValueInfoProto& info) const {
-    if (!info.shape) refuse("it is not a tensor of a known shape; export the model with one");
+    if (!info.shape) refuse("it is not a tensor of a known rank; export the model with its shape");
     Shape shape = *info.shape;
     if (has_free_first_size(info)) shape[0] = batch_;
     if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {

@@ -1,4 +1,4 @@
-// Operators that exporters use for shape arithmetic. They have no node in the graph, and are
+// Operators that exporters use for shapes and masks. They have no node in the graph, and are
 // computed here.
 #include <cmath>
 #include <functional>
@@ -23,7 +23,7 @@ ValueId import_constant(OnnxNode& node) {
     return list_constant(builder, node.attribute<std::vector<float>>("value_floats"));
   }
   if (node.has_attribute("value_int")) {
-    return builder.constant(Tensor({}, std::vector{node.attribute<int64_t>("value_int")}));
+    return builder.constant(Tensor(Shape{}, std::vector{node.attribute<int64_t>("value_int")}));
   }
   if (node.has_attribute("value_ints")) {
     return list_constant(builder, node.attribute<std::vector<int64_t>>("value_ints"));
@@ -46,7 +46,7 @@ ValueId import_shape(OnnxNode& node) {
 }
 
 ValueId import_size(OnnxNode& node) {
-  return node.builder.constant(Tensor({}, std::vector{element_count(node.shape(0))}));
+  return node.builder.constant(Tensor(Shape{}, std::vector{element_count(node.shape(0))}));
 }
 
 ValueId import_range(OnnxNode& node) {
@@ -88,7 +88,25 @@ ValueId import_not(OnnxNode& node) {
 }
 
 ValueId import_where(OnnxNode& node) {
+  if (!node.builder[node.input(1)].is_constant() || !node.builder[node.input(2)].is_constant()) {
+    return compose::select(node.builder, node.constant(0), node.operand(1), node.operand(2));
+  }
   return fold_elements(node, 3, node.dtype(1), [](auto x) { return x[0] != 0 ? x[1] : x[2]; });
+}
+
+ValueId import_triangle(OnnxNode& node) {
+  const Value& input = node.builder[node.constant(0)];
+  const int64_t rows = input.shape[resolve_axis(-2, input.shape.size())];
+  const int64_t columns = input.shape.back();
+  const double diagonal = node.has(1) ? node.number(1) : 0;
+  const bool is_upper = node.flag("upper", true);
+  Tensor result =
+      is_real_constant(input) ? dequantized(*input.constant, input.encoding) : *input.constant;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const auto offset = static_cast<double>(i % columns - i / columns % rows);
+    if (is_upper ? offset < diagonal : offset > diagonal) result.set(i, 0);
+  }
+  return node.builder.constant(std::move(result));
 }
 
 ValueId import_mod(OnnxNode& node) {
@@ -118,6 +136,7 @@ Importers folding_importers() {
       {"ReduceProd", import_reduce_product},
       {"Shape", import_shape},
       {"Size", import_size},
+      {"Trilu", import_triangle},
       {"Where", import_where},
   };
 }

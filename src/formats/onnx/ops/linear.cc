@@ -74,38 +74,40 @@ ValueId import_matmul(OnnxNode& node) {
   return compose::matmul(node.builder, node.operand(0), node.operand(1));
 }
 
+/// The term that a Gemm adds as one bias for each output, if it is such.
+std::optional<ValueId> as_bias(Builder& builder, ValueId term, int64_t outputs) {
+  const Value& value = builder[term];
+  const bool is_row =
+      value.size() == 1 || (value.size() == outputs && value.shape.back() == outputs);
+  if (!value.is_constant() || !is_row) return std::nullopt;
+  return compose::expand(builder, compose::reshape(builder, term, {-1}), {outputs});
+}
+
 ValueId import_gemm(OnnxNode& node) {
   Builder& builder = node.builder;
-  if (node.shape(0).size() != 2 || node.shape(1).size() != 2) {
-    refuse("its inputs are {} and {}, but must be matrices", to_string(node.shape(0)),
-           to_string(node.shape(1)));
-  }
+  if (node.shape(1).size() != 2)
+    refuse("its input 1 is {}, but must be a matrix", to_string(node.shape(1)));
   const auto matrix = [&](size_t index, bool is_transposed) {
-    return is_transposed ? compose::transpose_matrices(builder, node.operand(index))
-                         : node.operand(index);
+    const ValueId x = node.operand(index);
+    return is_transposed && builder.rank(x) > 1 ? compose::transpose_matrices(builder, x) : x;
   };
   const float alpha = node.attribute<float>("alpha", 1);
+  const float beta = node.attribute<float>("beta", 1);
   const ValueId left = matrix(0, node.flag("transA"));
-  std::optional<ValueId> addend;
-  if (node.has(2))
-    addend = compose::times(builder, node.operand(2), node.attribute<float>("beta", 1));
+  std::optional<ValueId> term;
+  if (node.has(2) && beta != 0) term = compose::times(builder, node.operand(2), beta);
 
   ValueId product = 0;
   if (builder[node.input(1)].is_constant()) {
     compose::Layer layer{left, matrix(1, !node.flag("transB"))};
-    const int64_t channels = builder[layer.weights].shape[0];
-    if (addend && alpha == 1 && builder[*addend].is_constant() &&
-        broadcast(builder.shape(*addend), {1, channels}) == Shape{1, channels}) {
-      const ValueId row = compose::reshape(builder, *addend, {-1});
-      layer.bias = compose::expand(builder, row, {channels});
-      addend.reset();
-    }
+    if (term && alpha == 1) layer.bias = as_bias(builder, *term, builder[layer.weights].shape[0]);
+    if (layer.bias) term.reset();
     product = compose::linear(builder, Dense{}, layer);
   } else {
     product = compose::matmul(builder, left, matrix(1, node.flag("transB")));
   }
   product = compose::times(builder, product, alpha);
-  return addend ? compose::apply(builder, Binary::kAdd, product, *addend) : product;
+  return term ? compose::apply(builder, Binary::kAdd, product, *term) : product;
 }
 
 }  // namespace

@@ -122,19 +122,21 @@ ValueId import_tile(OnnxNode& node) {
   return compose::tile(node.builder, node.input(0), node.integers(1));
 }
 
-ValueId import_depth_to_space(OnnxNode& node) {
+compose::BlockOrder block_order(const OnnxNode& node) {
   using compose::BlockOrder;
-  const int64_t block = node.attribute<int64_t>("blocksize");
-  const auto order = node.choice<BlockOrder>(
+  return node.choice<BlockOrder>(
       "mode", {{"DCR", BlockOrder::kCellThenChannel}, {"CRD", BlockOrder::kChannelThenCell}});
+}
+
+ValueId import_depth_to_space(OnnxNode& node) {
+  const int64_t block = node.attribute<int64_t>("blocksize");
   return compose::depth_to_space(node.builder, node.input(0), block, block, Layout::kChannelsFirst,
-                                 order);
+                                 block_order(node));
 }
 
 ValueId import_space_to_depth(OnnxNode& node) {
-  node.choice<bool>("mode", {{"DCR", true}});
   return compose::space_to_depth(node.builder, node.input(0), node.attribute<int64_t>("blocksize"),
-                                 Layout::kChannelsFirst);
+                                 Layout::kChannelsFirst, block_order(node));
 }
 
 }  // namespace

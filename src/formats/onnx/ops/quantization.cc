@@ -124,6 +124,28 @@ ValueId import_quantized_concat(OnnxNode& node) {
   return quantize_by(node, float_form(node, "Concat", parts), 0);
 }
 
+/// Dynamic quantization picks a scale for each input as it arrives. We leave such activations in
+/// float, as "codes" with the scale 1, which makes the model one with int8 weights.
+ValueId import_dynamic_quantize(OnnxNode& node) {
+  return node.results(
+      {node.operand(0), node.builder.scalar(1), node.builder.constant(Tensor(DType::kUint8, {}))});
+}
+
+/// MatMulInteger and ConvInteger. The file multiplies their results by the scales.
+ValueId integer_product(OnnxNode& node, std::string_view type, int64_t weight_axis) {
+  Builder& builder = node.builder;
+  if (node.dtype(0) != DType::kFloat32) refuse("it is supported only after DynamicQuantizeLinear");
+  if (node.dtype(1) == DType::kFloat32)
+    return float_form(node, type, {node.input(0), node.input(1)});
+  const ValueId ones =
+      compose::expand(builder, builder.scalar(1), node.has(3) ? node.shape(3) : Shape{});
+  OnnxNode weights(builder, {node.constant(1), ones, node.optional(3)}, node.proto, node.opset);
+  return float_form(node, type, {node.input(0), dequantized_input(weights, 0, weight_axis)});
+}
+
+ValueId import_integer_conv(OnnxNode& node) { return integer_product(node, "Conv", 0); }
+ValueId import_integer_matmul(OnnxNode& node) { return integer_product(node, "MatMul", -1); }
+
 }  // namespace
 
 ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding) {
@@ -152,7 +174,10 @@ ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding) {
 
 Importers quantization_importers() {
   return {
+      {"ConvInteger", import_integer_conv},
       {"DequantizeLinear", import_dequantize},
+      {"DynamicQuantizeLinear", import_dynamic_quantize},
+      {"MatMulInteger", import_integer_matmul},
       {"QLinearConv", import_quantized_conv},
       {"QLinearMatMul", import_quantized_binary},
       {"QuantizeLinear", import_quantize},

@@ -140,6 +140,36 @@ ValueId import_instance_norm(OnnxNode& node) {
   return scale_and_shift(node.builder, x, scale, bias);
 }
 
+ValueId import_group_norm(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const ValueId scale = per_channel(node, 1);
+  const ValueId bias = per_channel(node, 2);
+  const Shape shape = node.shape(0);
+  const ValueId groups = compose::reshape(builder, node.operand(0),
+                                          {shape[0], node.attribute<int64_t>("num_groups"), -1});
+  const ValueId x = compose::standardize(builder, groups, {2}, epsilon(node));
+  return scale_and_shift(builder, compose::reshape(builder, x, shape), scale, bias);
+}
+
+/// Averages the squares of neighbouring channels by pooling over them as if they were rows.
+ValueId import_local_response_norm(OnnxNode& node) {
+  using compose::apply;
+  Builder& builder = node.builder;
+  const Shape shape = node.shape(0);
+  const int64_t size = std::clamp<int64_t>(node.attribute<int64_t>("size"), 0, kMaxElements);
+  const int64_t channels = shape[resolve_axis(1, shape.size())];
+  ValueId power = compose::reshape(builder, compose::square(builder, node.operand(0)),
+                                   {shape[0], channels, 1, -1});
+  power = compose::pad(builder, power, {{0, (size - 1) / 2, 0, 0}, {0, size / 2, 0, 0}});
+  power = builder.add(Pool{Reduction::kMean, {.y = {size}}}, {power});
+  const ValueId base = scale_and_shift(builder, compose::reshape(builder, power, shape),
+                                       builder.scalar(node.attribute<float>("alpha", 1e-4F)),
+                                       builder.scalar(node.attribute<float>("bias", 1)));
+  const ValueId exponent = builder.scalar(node.attribute<float>("beta", 0.75F));
+  return apply(builder, Binary::kDiv, node.operand(0),
+               apply(builder, Binary::kPow, base, exponent));
+}
+
 /// LayerNormalization and RMSNormalization.
 template <auto kNormalize>
 ValueId import_layer_norm(OnnxNode& node) {
@@ -170,10 +200,12 @@ Importers reduction_importers() {
       {"BatchNormalization", import_batch_norm},
       {"GlobalAveragePool", import_global_pool<Reduction::kMean>},
       {"GlobalMaxPool", import_global_pool<Reduction::kMax>},
+      {"GroupNormalization", import_group_norm},
       {"InstanceNormalization", import_instance_norm},
       {"LayerNormalization", import_layer_norm<compose::standardize>},
       {"LogSoftmax", import_log_softmax},
       {"LpNormalization", import_lp_norm},
+      {"LRN", import_local_response_norm},
       {"MaxPool", import_pool<Reduction::kMax>},
       {"ReduceL1", import_reduce_l1},
       {"ReduceL2", import_reduce_l2},

@@ -184,7 +184,7 @@ ValueId import_depth_to_space(TfliteNode& node) {
 ValueId import_space_to_depth(TfliteNode& node) {
   return compose::space_to_depth(node.builder, node.input(0),
                                  node.options<schema::SpaceToDepthOptions>().block_size(),
-                                 Layout::kChannelsLast);
+                                 Layout::kChannelsLast, compose::BlockOrder::kCellThenChannel);
 }
 
 /// The block sizes of the space-and-batch operators, between which dilated Conv1D layers run.
