@@ -11,6 +11,7 @@ if(DUNNOCK_ENGINE_ONLY)
 endif()
 
 add_subdirectory(src/core)
+add_subdirectory(src/data)
 add_subdirectory(src/graph)
 add_subdirectory(src/formats)
 add_subdirectory(src/passes)

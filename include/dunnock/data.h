@@ -21,7 +21,7 @@ class Dataset {
   /// Opens a folder or archive laid out as [train|test/]CLASS/FILE or flat, an .npz with `x` and
   /// perhaps `y`, a CSV table, or a single sample's file. Samples are not decoded yet.
   static Dataset open(const std::filesystem::path& path);
-  /// All that the paths hold, in their order, without labels or splits.
+  /// All that the paths hold, in their order, whatever folders it is in.
   static Dataset unlabelled(const std::vector<std::filesystem::path>& paths);
   /// Samples along axis 0 of `x`, with class indices in `y`.
   static Dataset from_tensors(Tensor x, std::optional<Tensor> y = std::nullopt);
@@ -53,6 +53,11 @@ class Samples {
   /// Its file and, in a file of several samples, its place: "walk/03.csv[2]".
   std::string name(int64_t index) const;
 
+  /// The data set's path.
+  const std::string& origin() const;
+  /// Sentences for the user on files that were left out.
+  const std::vector<std::string>& notes() const;
+
   bool has_labels() const { return !classes().empty(); }
   /// The data's own classes in sorted order, over all its splits.
   const std::vector<std::string>& classes() const;
@@ -73,7 +78,8 @@ class Samples {
   struct Contents;
 
  private:
-  Samples with(std::vector<int64_t> chosen) const;
+  template <typename Predicate>
+  Samples where(Predicate&& is_kept) const;
 
   std::shared_ptr<const Contents> contents_;
   std::vector<int64_t> chosen_;

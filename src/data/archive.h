@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "data/blob.h"
+
+namespace dunnock::data {
+
+/// The most that the compressed files of one archive may unpack to.
+constexpr int64_t kMaxUnpackedBytes = int64_t{4} << 30;
+
+/// The files of a tar or zip archive by their paths, apart from those that are not `wanted`. A file
+/// stored without compression stays a view of `archive`.
+std::map<std::string, Blob> read_archive(const Blob& archive,
+                                         const std::function<bool(std::string_view)>& wanted);
+
+/// A zip archive without compression or dates.
+std::string write_zip(const std::map<std::string, std::string>& files);
+
+}  // namespace dunnock::data

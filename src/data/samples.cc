@@ -1,0 +1,208 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <unordered_map>
+
+#include "core/error.h"
+#include "core/random.h"
+#include "core/text.h"
+#include "data/classes.h"
+#include "data/dataset.h"
+#include "data/source.h"
+
+namespace dunnock {
+
+struct Samples::Contents {
+  struct Item {
+    const data::Source* source;
+    int64_t index;
+    int label = 0;
+  };
+
+  void open(const Dataset::Contents& dataset);
+  void open_one_file_an_input(const std::vector<data::File>& files);
+  void leave_out_empty_sources();
+  void assign_labels();
+
+  std::string name;
+  Preprocessing preprocessing;
+  std::vector<std::string> notes;
+  /// The sources refer to the feeders, and the items to the sources.
+  std::vector<data::Feeder> feeders;
+  std::vector<data::Source> sources;
+  std::vector<Item> items;
+  std::vector<std::string> classes;
+};
+
+namespace {
+
+/// Which `count` of the things with these labels to take. Each class gets its share to within one,
+/// and classes too small for a share take turns.
+std::vector<bool> stratified_choice(const std::vector<int>& labels, int64_t count, uint64_t seed) {
+  const int64_t total = std::ssize(labels);
+  Random random(seed);
+  std::vector<int> class_rank(labels.empty() ? 0 : std::ranges::max(labels) + 1);
+  std::iota(class_rank.begin(), class_rank.end(), 0);
+  random.shuffle(class_rank);
+  std::vector<int64_t> order(total);
+  std::iota(order.begin(), order.end(), 0);
+  random.shuffle(order);
+  std::ranges::stable_sort(order, {}, [&](int64_t i) { return class_rank[labels[i]]; });
+
+  std::vector<bool> is_taken(total);
+  for (int64_t i = 0; i < count; ++i) is_taken[order[(2 * i + 1) * total / (2 * count)]] = true;
+  return is_taken;
+}
+
+}  // namespace
+
+void Samples::Contents::open(const Dataset::Contents& dataset) {
+  const std::vector<data::File>& files = dataset.listing.files;
+  const auto is_npz = [](const data::File& file) { return file.kind == data::FileKind::kNpz; };
+  if (feeders.size() > 1 && dataset.is_list_of_files && files.size() == feeders.size() &&
+      std::ranges::none_of(files, is_npz)) {
+    return open_one_file_an_input(files);
+  }
+  for (const data::File& file : files) {
+    std::vector<data::Source> found =
+        within(file.name, [&] { return sources_of(file, feeders, preprocessing); });
+    std::ranges::move(found, std::back_inserter(sources));
+  }
+}
+
+void Samples::Contents::open_one_file_an_input(const std::vector<data::File>& files) {
+  std::vector<data::Source> parts;
+  for (size_t i = 0; i < files.size(); ++i) {
+    Preprocessing settings = preprocessing;
+    const auto open_file = [&] { return sources_of(files[i], {&feeders[i], 1}, settings).front(); };
+    parts.push_back(within(files[i].name, open_file));
+    if (parts[i].count != parts[0].count) {
+      refuse("{} holds {}, but {} holds {}", files[0].name, counted(parts[0].count, "sample"),
+             files[i].name, parts[i].count);
+    }
+  }
+  sources = {parts[0]};
+  sources[0].name = name;
+  sources[0].read = [parts](int64_t index) {
+    std::vector<Tensor> inputs(parts.size());
+    for (size_t i = 0; i < parts.size(); ++i) inputs[i] = std::move(parts[i].read(index)[0]);
+    return inputs;
+  };
+}
+
+void Samples::Contents::leave_out_empty_sources() {
+  std::vector<std::string> names;
+  std::erase_if(sources, [&](const data::Source& source) {
+    if (source.count == 0) names.push_back(source.name);
+    return source.count == 0;
+  });
+  const std::string why = "too short for one sample of " + feeders[0].description();
+  if (sources.empty()) refuse("{}: is {}", name, why);
+  if (!names.empty()) notes.push_back(fmt::format("left out {}: {}", listed(names, 2), why));
+}
+
+void Samples::Contents::assign_labels() {
+  const auto lacks_labels = [](const data::Source& source) { return source.labels.empty(); };
+  if (std::ranges::any_of(sources, lacks_labels)) return;
+  std::vector<std::string> labels;
+  labels.reserve(items.size());
+  for (const Item& item : items) {
+    labels.push_back(item.source->labels[item.source->labels.size() == 1 ? 0 : item.index]);
+  }
+  classes = data::sorted_classes(labels);
+  std::unordered_map<std::string, int> indices;
+  for (int i = 0; i < std::ssize(classes); ++i) indices[lower_case(classes[i])] = i;
+  for (size_t i = 0; i < items.size(); ++i) items[i].label = indices.at(lower_case(labels[i]));
+}
+
+Samples::Samples(const Dataset& data, std::vector<TensorInfo> inputs, Preprocessing preprocessing) {
+  if (inputs.empty()) refuse("the model has no input to take samples");
+  auto contents = std::make_shared<Contents>();
+  contents->name = data.contents_->name;
+  contents->notes = data.contents_->listing.notes;
+  // The inputs after the first are masks, states and the like, which are not normalized.
+  for (TensorInfo& input : inputs) {
+    contents->feeders.emplace_back(std::move(input),
+                                   contents->feeders.empty() ? preprocessing : Preprocessing());
+  }
+  contents->preprocessing = std::move(preprocessing);
+  contents->open(*data.contents_);
+  contents->leave_out_empty_sources();
+  for (const data::Source& source : contents->sources) {
+    for (int64_t i = 0; i < source.count; ++i) contents->items.push_back({&source, i});
+  }
+  contents->assign_labels();
+  if (std::ranges::any_of(contents->sources, &data::Source::has_pixels)) {
+    contents->preprocessing.only_for_pixels = true;
+    contents->preprocessing.resize = contents->preprocessing.resize.value_or(Resize::kCrop);
+  }
+
+  chosen_.resize(contents->items.size());
+  std::iota(chosen_.begin(), chosen_.end(), 0);
+  contents_ = std::move(contents);
+}
+
+std::vector<Tensor> Samples::read(int64_t index) const {
+  const Contents::Item& item = contents_->items[chosen_.at(index)];
+  return within(name(index), [&] { return item.source->read(item.index); });
+}
+
+std::string Samples::name(int64_t index) const {
+  const Contents::Item& item = contents_->items[chosen_.at(index)];
+  const data::Source& source = *item.source;
+  return source.count == 1 ? source.name : fmt::format("{}[{}]", source.name, item.index);
+}
+
+const std::string& Samples::origin() const { return contents_->name; }
+const std::vector<std::string>& Samples::notes() const { return contents_->notes; }
+const std::vector<std::string>& Samples::classes() const { return contents_->classes; }
+int Samples::label(int64_t index) const { return contents_->items[chosen_.at(index)].label; }
+const Preprocessing& Samples::preprocessing() const { return contents_->preprocessing; }
+
+template <typename Predicate>
+Samples Samples::where(Predicate&& is_kept) const {
+  Samples kept = *this;
+  kept.chosen_.clear();
+  for (int64_t i = 0; i < size(); ++i) {
+    if (is_kept(i)) kept.chosen_.push_back(chosen_[i]);
+  }
+  return kept;
+}
+
+Samples Samples::test() const {
+  Samples test = where(
+      [&](int64_t i) { return contents_->items[chosen_[i]].source->part == data::Part::kTest; });
+  return test.size() > 0 ? test : *this;
+}
+
+Split Samples::split(uint64_t seed, double share) const {
+  if (!(share > 0 && share < 1))
+    refuse("the share to hold out is {}, but must be in (0, 1)", share);
+  const auto source_of = [&](int64_t i) { return contents_->items[chosen_[i]].source; };
+  Samples train = where([&](int64_t i) { return source_of(i)->part != data::Part::kTest; });
+  if (train.size() > 0 && train.size() < size()) return {std::move(train), test()};
+
+  std::vector<int64_t> group_of(size());
+  std::vector<int> group_labels;
+  for (int64_t i = 0; i < size(); ++i) {
+    const bool goes_on = i > 0 && source_of(i)->is_recording && source_of(i) == source_of(i - 1);
+    if (!goes_on) group_labels.push_back(label(i));
+    group_of[i] = std::ssize(group_labels) - 1;
+  }
+  const int64_t groups = std::ssize(group_labels);
+  const int64_t wanted = std::max<int64_t>(std::llround(share * static_cast<double>(groups)), 1);
+  const std::vector<bool> is_held =
+      stratified_choice(group_labels, std::min(wanted, groups - 1), seed);
+  return {where([&](int64_t i) { return !is_held[group_of[i]]; }),
+          where([&](int64_t i) { return is_held[group_of[i]]; }), true};
+}
+
+Samples Samples::choose(int64_t count, uint64_t seed) const {
+  if (count >= size()) return *this;
+  std::vector<int> labels(size());
+  for (int64_t i = 0; i < size(); ++i) labels[i] = label(i);
+  const std::vector<bool> is_taken = stratified_choice(labels, count, seed);
+  return where([&](int64_t i) { return is_taken[i]; });
+}
+
+}  // namespace dunnock
