@@ -20,7 +20,7 @@ enum class Resize : uint8_t {
   kNone,
 };
 
-enum class Layout : uint8_t { kChannelsFirst, kChannelsLast };
+enum class ChannelOrder : uint8_t { kFirst, kLast };
 
 /// What the bytes of a .bin file are: little-endian elements, or codes for scale * (code - zero).
 struct RawFormat {
@@ -46,7 +46,7 @@ struct Preprocessing {
   std::optional<int> resize_to;
   std::optional<bool> bgr;
   /// Needed only where the input's shape leaves it open, as [1,3,3,3] does.
-  std::optional<Layout> layout;
+  std::optional<ChannelOrder> layout;
 
   std::optional<RawFormat> raw;
   /// Rows from one window of a recording to the next. By default, the window's length.

@@ -73,10 +73,12 @@ void parse(std::string_view text, Resize& resize) {
 }
 std::string text_of(Resize resize) { return std::string(kResizeNames[static_cast<int>(resize)]); }
 
-void parse(std::string_view text, Layout& layout) {
-  layout = static_cast<Layout>(choice_among(kLayoutNames, text));
+void parse(std::string_view text, ChannelOrder& layout) {
+  layout = static_cast<ChannelOrder>(choice_among(kLayoutNames, text));
 }
-std::string text_of(Layout layout) { return std::string(kLayoutNames[static_cast<int>(layout)]); }
+std::string text_of(ChannelOrder layout) {
+  return std::string(kLayoutNames[static_cast<int>(layout)]);
+}
 
 void parse(std::string_view text, int& count) {
   const int64_t number = parse_integer(trimmed(text)).value_or(0);

@@ -51,7 +51,7 @@ Windows::Windows(const Feeder& feeder, int64_t width, const Preprocessing& setti
       refuse("either axis of {} could be time: give --layout nhwc if the first is, else nchw",
              feeder.description());
     }
-    is_channels_first = settings.layout == Layout::kChannelsFirst;
+    is_channels_first = settings.layout == ChannelOrder::kFirst;
   }
 }
 
