@@ -1,7 +1,5 @@
 #include "tests/cpu/differential.h"
 
-#include <cstdlib>
-
 #include "cpu/engine.h"
 #include "graph/print.h"
 #include "graph/reference.h"
@@ -44,11 +42,6 @@ namespace {
     }
   }
   return ::testing::AssertionSuccess();
-}
-
-uint64_t seed_count(uint64_t usual) {
-  const char* effort = std::getenv("DUNNOCK_TEST_EFFORT");
-  return effort == nullptr ? usual : static_cast<uint64_t>(usual * std::stod(effort));
 }
 
 }  // namespace dunnock::testing

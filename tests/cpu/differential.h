@@ -9,7 +9,4 @@ namespace dunnock::testing {
 /// then the outputs, with the reference. A failure names the kernel and prints the graph.
 ::testing::AssertionResult engine_agrees(const Case& test, int threads = 1);
 
-/// `usual` times the environment's DUNNOCK_TEST_EFFORT, which asks for a longer search.
-uint64_t seed_count(uint64_t usual);
-
 }  // namespace dunnock::testing

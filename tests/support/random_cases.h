@@ -42,6 +42,9 @@ Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& 
 /// A stem, a few blocks and one or more heads. No node mixes the samples of a batch.
 Case random_network(uint64_t seed, const CaseOptions& options = {});
 
+/// `usual` times the environment's DUNNOCK_TEST_EFFORT, which asks for a longer search.
+uint64_t seed_count(uint64_t usual);
+
 /// Equal integers, and floats within the tolerance of graph/compare.h.
 ::testing::AssertionResult agree(const Tensor& expected, const Tensor& actual);
 ::testing::AssertionResult agree(const std::vector<Tensor>& expected,

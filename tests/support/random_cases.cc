@@ -1,7 +1,15 @@
-#include "graph/compare.h"
 #include "tests/support/random_cases.h"
 
+#include <cstdlib>
+
+#include "graph/compare.h"
+
 namespace dunnock::testing {
+
+uint64_t seed_count(uint64_t usual) {
+  const char* effort = std::getenv("DUNNOCK_TEST_EFFORT");
+  return effort == nullptr ? usual : static_cast<uint64_t>(usual * std::stod(effort));
+}
 
 ::testing::AssertionResult agree(const Tensor& expected, const Tensor& actual) {
   if (expected.dtype() != actual.dtype() || expected.shape() != actual.shape()) {
