@@ -28,3 +28,13 @@ dunnock_tests(formats dunnock_formats dunnock_passes dunnock_cpu)
 dunnock_tests(cpu dunnock_cpu)
 dunnock_tests(mcu dunnock_mcu)
 dunnock_tests(workflows dunnock)
+dunnock_tests(kernel_check)
+
+# As a user would build it: in C++17, with nothing to link.
+add_executable(kernel_check_example ../examples/kernel_check/dense.cc)
+target_include_directories(kernel_check_example PRIVATE ../include)
+set_target_properties(kernel_check_example PROPERTIES CXX_STANDARD 17)
+add_dependencies(test_programs kernel_check_example)
+add_test(NAME kernel_check_example COMMAND kernel_check_example)
+set_tests_properties(kernel_check_example PROPERTIES
+  PASS_REGULAR_EXPRESSION "; matches double rounding\nround_once: 0 of")
