@@ -9,3 +9,4 @@
 #include "dunnock/model.h"
 #include "dunnock/quantize.h"
 #include "dunnock/verify.h"
+#include "dunnock/verify.h"

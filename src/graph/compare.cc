@@ -5,7 +5,6 @@
 #include "core/error.h"
 
 namespace dunnock {
-namespace {
 
 Difference compare_within(const Tensor& expected, const Tensor& actual, double tolerance) {
   ensure(expected.dtype() == actual.dtype() && expected.shape() == actual.shape(),
@@ -21,14 +20,8 @@ Difference compare_within(const Tensor& expected, const Tensor& actual, double t
   return difference;
 }
 
-}  // namespace
-
-Difference compare_exactly(const Tensor& expected, const Tensor& actual) {
-  return compare_within(expected, actual, 0);
-}
-
 Difference compare(const Tensor& expected, const Tensor& actual, double term_magnitude) {
-  if (!is_float(expected.dtype())) return compare_exactly(expected, actual);
+  if (!is_float(expected.dtype())) return compare_within(expected, actual, 0);
   const double share = expected.dtype() == DType::kFloat16 ? kFloat16Tolerance : kFloat32Tolerance;
   return compare_within(expected, actual,
                         share * std::max(largest_magnitude(expected), term_magnitude));

@@ -20,8 +20,8 @@ struct Difference {
   int64_t first = 0;
 };
 
-/// Every element must be equal. NaN equals NaN.
-Difference compare_exactly(const Tensor& expected, const Tensor& actual);
+/// No element may be further off than `tolerance`. NaN equals NaN.
+Difference compare_within(const Tensor& expected, const Tensor& actual, double tolerance);
 
 /// Integers must be equal, and floats within the tolerance. Terms that cancel leave a result
 /// smaller than its rounding errors warrant, so the caller may give the magnitude of the terms.
