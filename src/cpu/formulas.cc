@@ -14,13 +14,16 @@ constexpr int32_t kByteOfCodeZero = 128;
 class Prover {
  public:
   Prover(const Kernels& kernels, const Requantization& channel)
-      : kernels_(kernels), channel_(channel), stairs_(channel.staircase()) {}
+      : kernels_(kernels), channel_(channel), stairs_(channel.staircase()) {
+    for (size_t i = 0; i < stairs_.rises.size(); ++i)
+      rises_[i] = static_cast<int32_t>(stairs_.rises[i] - channel.least_sum);
+  }
 
   const Staircase& stairs() const { return stairs_; }
   int32_t first_byte() const { return stairs_.first_code + kByteOfCodeZero; }
 
   /// Sums are counted from least_sum here, so that they fit int32. So is the formula's bias.
-  int64_t rise(size_t i) const { return stairs_.rises[i] - channel_.least_sum; }
+  int64_t rise(size_t i) const { return rises_[i]; }
   int64_t span() const { return channel_.greatest_sum - channel_.least_sum; }
 
   bool can_add(double bias) const {
@@ -28,24 +31,12 @@ class Prover {
   }
 
   bool proves(Formula::Kind kind, const Formula& formula) const {
-    // Each rise and the sum below it; then the two ends.
-    constexpr int kRoom = 256 + kMaxLanes;
-    const int count = static_cast<int>(stairs_.rises.size());
-    const int padded = round_up(count + 1, kMaxLanes);
-    std::array<int32_t, kRoom> sums{};
-    std::array<int32_t, kRoom> at_rise;
-    std::array<int32_t, kRoom> below_rise;
-    for (int i = 0; i < count; ++i) sums[i] = static_cast<int32_t>(rise(i));
-    kernels_.apply_formula(kind, formula, sums.data(), at_rise.data(), padded);
-    for (int i = 0; i < count; ++i) --sums[i];
-    sums[count] = static_cast<int32_t>(span());
-    kernels_.apply_formula(kind, formula, sums.data(), below_rise.data(), padded);
-
-    const int32_t first = first_byte();
-    bool is_right = clamped(at_rise[count]) == first && clamped(below_rise[count]) == first + count;
-    for (int i = 0; i < count; ++i)
-      is_right &= (at_rise[i] > first + i) & (below_rise[i] <= first + i);
-    return is_right;
+    const std::array<int32_t, kMaxLanes> ends = {0, static_cast<int32_t>(span())};
+    std::array<int32_t, kMaxLanes> bytes;
+    kernels_.apply_formula(kind, formula, ends.data(), bytes.data());
+    const auto count = static_cast<int32_t>(stairs_.rises.size());
+    return clamped(bytes[0]) == first_byte() && clamped(bytes[1]) == first_byte() + count &&
+           kernels_.rises_at(kind, formula, rises_.data(), count, first_byte());
   }
 
  private:
@@ -57,6 +48,7 @@ class Prover {
   const Kernels& kernels_;
   const Requantization& channel_;
   Staircase stairs_;
+  std::array<int32_t, 256> rises_{};
 };
 
 Formula split_multiplier(double multiplier, double bias, double offset) {
@@ -194,13 +186,13 @@ std::optional<WeightedSum> fit_weighted_sum(const Graph& graph, const Node& node
   const double sign = node.as<Binary>()->function == Binary::kSub ? -1 : 1;
   const double a_factor = graph[node.inputs[0]].encoding.scale() / double{output.scale()};
   const double b_factor = sign * graph[node.inputs[1]].encoding.scale() / output.scale();
-  // As many fraction bits as keep every result within int32, whatever the inputs.
+  // As many fraction bits as keep every result within int32, and its distance from any byte.
   const double centre = zero_byte(graph[node.output]) -
                         a_factor * zero_byte(graph[node.inputs[0]]) -
                         b_factor * zero_byte(graph[node.inputs[1]]);
   const double reach =
-      2 + std::max({256.0, std::abs(centre + 255 * (a_factor + std::max(b_factor, 0.0))),
-                    std::abs(centre + 255 * std::min(b_factor, 0.0))});
+      258 + std::max({std::abs(centre + 255 * (a_factor + std::max(b_factor, 0.0))),
+                      std::abs(centre + 255 * std::min(b_factor, 0.0))});
   const int shift = 30 - std::ilogb(reach);
   if (shift < 8) return std::nullopt;
 
@@ -213,16 +205,25 @@ std::optional<WeightedSum> fit_weighted_sum(const Graph& graph, const Node& node
       sum.a_factor = static_cast<int32_t>(std::lround(std::ldexp(a_factor, shift))) + a_nudge;
       sum.b_factor = static_cast<int32_t>(std::lround(std::ldexp(b_factor, shift))) + b_nudge;
       // Each pair bounds the offset from below, from above, or both.
-      const auto ideal = std::llround(std::ldexp(centre + 0.5, shift));
+      const int64_t ideal = std::llround(std::ldexp(centre + 0.5, shift));
       int64_t least = ideal - (int64_t{1} << (shift - 1));
       int64_t greatest = ideal + (int64_t{1} << (shift - 1));
       for (int64_t a = 0; a < 256 && least <= greatest; ++a) {
-        for (int64_t b = 0; b < 256; ++b) {
-          const int64_t byte = results[a * 256 + b] + kByteOfCodeZero;
-          const int64_t start = (byte << shift) - a * sum.a_factor - b * sum.b_factor;
-          if (byte > sum.lowest) least = std::max(least, start);
-          if (byte < sum.highest) greatest = std::min(greatest, start + (int64_t{1} << shift) - 1);
+        // Counted from the ideal offset, in 32 bits and without branches, so that it vectorizes.
+        auto sloped = static_cast<uint32_t>(a * sum.a_factor + ideal);
+        int32_t row_least = INT32_MIN;
+        int32_t row_greatest = INT32_MAX;
+        for (const int8_t code : results.subspan(a * 256, 256)) {
+          const auto start = static_cast<int32_t>(
+              (static_cast<uint32_t>(code + kByteOfCodeZero) << shift) - sloped);
+          const int32_t is_floored = code > codes.lowest ? 0 : -1;
+          const int32_t is_capped = code < codes.highest ? 0 : -1;
+          row_least = std::max(row_least, (start & ~is_floored) | (INT32_MIN & is_floored));
+          row_greatest = std::min(row_greatest, (start & ~is_capped) | (INT32_MAX & is_capped));
+          sloped += sum.b_factor;
         }
+        least = std::max(least, ideal + row_least);
+        greatest = std::min(greatest, ideal + row_greatest + (int64_t{1} << shift) - 1);
       }
       sum.offset = static_cast<int32_t>(least);
       if (least <= greatest) return sum;

@@ -220,9 +220,12 @@ struct Kernels {
   /// Between int8 codes and bytes, in either direction.
   void (*flip_sign)(const uint8_t* input, uint8_t* output, int64_t count);
 
-  /// The formula on `count` sums (a multiple of kMaxLanes), with the kernels' own instructions.
-  void (*apply_formula)(Formula::Kind, const Formula&, const int32_t* sums, int32_t* bytes,
-                        int64_t count);
+  // These two prove a formula, with the kernels' own instructions.
+  /// The bytes of one vector of sums.
+  void (*apply_formula)(Formula::Kind, const Formula&, const int32_t* sums, int32_t* bytes);
+  /// Whether rises[i] is the least sum whose byte exceeds first_byte + i. It reads whole vectors.
+  bool (*rises_at)(Formula::Kind, const Formula&, const int32_t* rises, int count, int first_byte);
+
   /// The epilogue on `pixels` vectors of sums that include the bias. Exact.
   void (*finish)(const Epilogue&, const int32_t* sums, std::byte* output, int pixels);
 };

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "graph/integer_forms.h"
@@ -15,12 +16,8 @@ constexpr int kWordBytes = 4;
 
 /// How many int8 values it takes to sum to the largest weight, once its zero point is taken off.
 int rounds_needed(const Value& weights) {
-  const Encoding& encoding = weights.encoding;
-  if (std::all_of(encoding.zero_points.begin(), encoding.zero_points.end(),
-                  [](int32_t z) { return z == 0; }))
-    return 1;
   int rounds = 1;
-  for (const double step : steps_of(*weights.constant, encoding)) {
+  for (const double step : steps_of(*weights.constant, weights.encoding)) {
     rounds = std::max(rounds, static_cast<int>(std::ceil(step / (step > 0 ? INT8_MAX : INT8_MIN))));
   }
   return rounds;
@@ -48,6 +45,8 @@ struct Layer::Word {
 
   int32_t offset;
   std::array<Element, kWordBytes> elements;
+  /// Where a channel's weights hold this word just as it is packed, in bytes; or -1.
+  int64_t whole_at = -1;
 };
 
 std::optional<Layer> Layer::of(const Graph& graph, const Node& node) {
@@ -78,7 +77,10 @@ std::optional<Layer> Layer::of(const Graph& graph, const Node& node) {
   }
   if (weights.encoding.dtype != DType::kInt8) return std::nullopt;
   layer.weight_encoding_ = weights.encoding;
-  layer.rounds_ = rounds_needed(weights);
+  const std::vector<int32_t>& zero_points = weights.encoding.zero_points;
+  layer.has_weight_zero_points_ =
+      std::count(zero_points.begin(), zero_points.end(), 0) != std::ssize(zero_points);
+  if (layer.has_weight_zero_points_) layer.rounds_ = rounds_needed(weights);
   layer.requantizations_ = channel_requantizations(graph, node);
   if (!std::all_of(layer.requantizations_.begin(), layer.requantizations_.end(), fits_int32))
     return std::nullopt;
@@ -126,6 +128,17 @@ std::vector<Layer::Word> Layer::words(const Stored& source, int64_t source_width
       words.push_back({static_cast<int32_t>(offset)});
     words.back().elements[offset - words.back().offset] = element;
   }
+  if (has_weight_zero_points_ || groups > 1) return words;
+  for (Word& word : words) {
+    const auto index = [&](int i) {
+      return word.elements[i].tap * depth() + word.elements[i].index_in_group;
+    };
+    const auto follows = [&](int i) {
+      return word.elements[i].tap >= 0 && index(i) == index(0) + i;
+    };
+    if (!is_quantized || (follows(1) && follows(2) && follows(3)))
+      word.whole_at = index(0) * source.element_bytes;
+  }
   return words;
 }
 
@@ -156,10 +169,11 @@ const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_bloc
     for (int64_t channel = first; channel < first + count; ++channel) {
       const std::span<const int8_t> codes =
           weights_->values<int8_t>().subspan(channel * length, length);
-      const int64_t total = std::accumulate(codes.begin(), codes.end(),
-                                            -length * weight_encoding_.zero_point(channel));
+      const auto total =
+          static_cast<int32_t>(std::accumulate(codes.begin(), codes.end(), uint32_t{0}) -
+                               length * weight_encoding_.zero_point(channel));
       channels.push_back(
-          {requantizations_[channel], total * (input_zero_byte - kernels.byte_offset)});
+          {requantizations_[channel], int64_t{total} * (input_zero_byte - kernels.byte_offset)});
     }
     epilogues[block] = byte_epilogue(kernels, channels, pool);
   }
@@ -173,6 +187,7 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
   const int64_t group_outputs = output.channels / groups;
   const int64_t blocks = ceil_div(output.channels, lanes);
   const int64_t panel_count = ceil_div(blocks, panel_blocks);
+  const size_t row_bytes = weights_->bytes().size() / output.channels;
   std::vector<Panel> panels;
   std::vector<Word> panel_words;
   std::vector<uint32_t> weights;
@@ -193,7 +208,13 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
     for (int64_t channel = first; channel < end; ++channel) {
       const int64_t group = reading == Reading::kLanes ? first : channel / group_outputs;
       uint32_t* to = &weights[channel - first];
+      const std::byte* row = &weights_->bytes()[channel * row_bytes];
       for (const Word& word : panel_words) {
+        if (word.whole_at >= 0) {
+          std::memcpy(to, row + word.whole_at, kWordBytes);
+          to += width;
+          continue;
+        }
         for (int round = 0; round < rounds_; ++round, to += width)
           *to = word_weights(word, channel, group, round);
       }

@@ -52,6 +52,7 @@ class Layer {
   /// Floats, or int8 codes.
   std::shared_ptr<const Tensor> weights_;
   Encoding weight_encoding_;
+  bool has_weight_zero_points_ = false;
   int rounds_ = 1;
   Tensor float_biases_;
   std::vector<Requantization> requantizations_;

@@ -1,6 +1,7 @@
 #include "graph/integer_forms.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace dunnock {
 namespace {
@@ -18,6 +19,22 @@ Requantization requantization_to_output(const Graph& graph, const Node& node) {
           .codes = output.codes(node.clamp)};
 }
 
+/// Rounds first + i * step in fixed point, which is far faster than the exact arithmetic.
+/// False if some value is too near a tie for that to decide it.
+bool round_line(double first, double step, CodeRange codes, std::span<int8_t> row) {
+  constexpr uint32_t kMargin = 1 << 10;
+  int64_t value = std::llround(std::ldexp(first + 0.5, 32)) + kMargin;
+  const int64_t increment = std::llround(std::ldexp(step, 32));
+  uint32_t least_fraction = UINT32_MAX;
+  for (int8_t& code : row) {
+    least_fraction = std::min(least_fraction, static_cast<uint32_t>(value));
+    code = static_cast<int8_t>(
+        std::clamp(static_cast<int32_t>(value >> 32), codes.lowest, codes.highest));
+    value += increment;
+  }
+  return least_fraction > 2 * kMargin;
+}
+
 }  // namespace
 
 std::vector<Requantization> channel_requantizations(const Graph& graph, const Node& node) {
@@ -31,12 +48,24 @@ std::vector<Requantization> channel_requantizations(const Graph& graph, const No
   std::vector<Requantization> channels(bias.size(), requantization_to_output(graph, node));
   for (int64_t channel = 0; channel < std::ssize(channels); ++channel) {
     const int32_t zero_point = weights.encoding.zero_point(channel);
-    int64_t positive = 0;
-    int64_t negative = 0;
-    for (const int8_t code : codes.subspan(channel * depth, depth)) {
-      positive += std::max(code - zero_point, 0);
-      negative += std::min(code - zero_point, 0);
+    int64_t total = 0;
+    int64_t magnitude = 0;
+    // In runs short enough for 32-bit sums, which the compiler vectorizes.
+    constexpr size_t kRun = 1 << 20;
+    for (size_t start = 0; start < depth; start += kRun) {
+      int32_t run_total = 0;
+      int32_t run_magnitude = 0;
+      for (const int8_t code :
+           codes.subspan(channel * depth + start, std::min(kRun, depth - start))) {
+        const auto step = static_cast<int16_t>(code - zero_point);
+        run_total += step;
+        run_magnitude += std::max(step, static_cast<int16_t>(-step));
+      }
+      total += run_total;
+      magnitude += run_magnitude;
     }
+    const int64_t positive = (total + magnitude) / 2;
+    const int64_t negative = total - positive;
     Requantization& requantization = channels[channel];
     requantization.unit = double{input.scale()} * weights.encoding.scale(channel);
     requantization.bias = bias[channel];
@@ -91,14 +120,23 @@ std::vector<int8_t> pair_table(const Graph& graph, const Node& node) {
   const Encoding& right = graph[node.inputs[1]].encoding;
   const Encoding& output = graph[node.output].encoding;
   const CodeRange codes = output.codes(node.clamp);
-  std::vector<int8_t> table;
-  table.reserve(256 * 256);
+  const auto exact = [&](int a, int b) {
+    const Real real = op.apply((a - left.zero_point()) * double{left.scale()},
+                               (b - right.zero_point()) * double{right.scale()});
+    return static_cast<int8_t>(std::clamp(output.code(real), codes.lowest, codes.highest));
+  };
+  std::vector<int8_t> table(256 * 256);
+  const double a_factor = double{left.scale()} / output.scale();
+  const double b_factor =
+      (op.function == Binary::kSub ? -1.0 : 1.0) * right.scale() / output.scale();
+  const bool is_linear = (op.function == Binary::kAdd || op.function == Binary::kSub) &&
+                         a_factor + std::abs(b_factor) < 1 << 16;
   for (int a = -128; a < 128; ++a) {
-    for (int b = -128; b < 128; ++b) {
-      const Real real = op.apply((a - left.zero_point()) * double{left.scale()},
-                                 (b - right.zero_point()) * double{right.scale()});
-      table.push_back(std::clamp(output.code(real), codes.lowest, codes.highest));
-    }
+    const std::span<int8_t> row = std::span(table).subspan((a + 128) * 256, 256);
+    const double first = (a - left.zero_point()) * a_factor -
+                         (128 + right.zero_point()) * b_factor + output.zero_point();
+    if (is_linear && round_line(first, b_factor, codes, row)) continue;
+    for (int b = -128; b < 128; ++b) row[b + 128] = exact(a, b);
   }
   return table;
 }

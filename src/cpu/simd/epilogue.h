@@ -60,15 +60,32 @@ inline void finish(const Epilogue& epilogue, const int32_t* sums, std::byte* out
   finish_stored(epilogue, sums, output, pixels);
 }
 
-inline void apply_formula(Formula::Kind kind, const Formula& formula, const int32_t* sums,
-                          int32_t* bytes, int64_t count) {
-  [[maybe_unused]] const RoundingScope rounding;
+HWY_INLINE Ints apply_to_all(Formula::Kind kind, const Formula& formula, Ints sums) {
   const Formulas formulas{hn::Set(kFloats, formula.high), hn::Set(kFloats, formula.low),
                           hn::Set(kFloats, formula.offset)};
-  for (int64_t at = 0; at < count; at += kLanes) {
-    const Ints biased = hn::Add(load(kInts, sums + at), hn::Set(kInts, formula.bias));
-    store(clamp(formulas.apply(kind, biased), hn::Zero(kInts), hn::Set(kInts, 255)), bytes + at);
+  return formulas.apply(kind, hn::Add(sums, hn::Set(kInts, formula.bias)));
+}
+
+inline void apply_formula(Formula::Kind kind, const Formula& formula, const int32_t* sums,
+                          int32_t* bytes) {
+  [[maybe_unused]] const RoundingScope rounding;
+  store(apply_to_all(kind, formula, load(kInts, sums)), bytes);
+}
+
+inline bool rises_at(Formula::Kind kind, const Formula& formula, const int32_t* rises, int count,
+                     int first_byte) {
+  [[maybe_unused]] const RoundingScope rounding;
+  for (int at = 0; at < count; at += kLanes) {
+    const Ints sums = load(kInts, rises + at);
+    const Ints from = hn::Iota(kInts, first_byte + at);
+    const auto has_risen = hn::Gt(apply_to_all(kind, formula, sums), from);
+    const auto rose_early =
+        hn::Gt(apply_to_all(kind, formula, hn::Sub(sums, hn::Set(kInts, 1))), from);
+    if (!hn::AllFalse(kInts,
+                      hn::AndNot(hn::AndNot(rose_early, has_risen), hn::FirstN(kInts, count - at))))
+      return false;
   }
+  return true;
 }
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA

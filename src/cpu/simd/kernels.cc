@@ -32,6 +32,7 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .dequantize = isa::dequantize,
     .flip_sign = isa::flip_sign,
     .apply_formula = isa::apply_formula,
+    .rises_at = isa::rises_at,
     .finish = isa::finish,
 };
 
