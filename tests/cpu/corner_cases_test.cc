@@ -114,6 +114,17 @@ TEST(Saturation, HoldsForResultsFarOutsideTheCodes) {
                {127, -128, 5});
 }
 
+TEST(Saturation, HoldsJustPastSixteenBits) {
+  // Narrowing to bytes in two steps can drop a high bit. The results are 2^15 and 2^16, either
+  // sign.
+  expect_codes({.input_code = 64,
+                .weight_of_channel = {32, 64, -32, -64},
+                .weight_scales = {1},
+                .bias = {0, 0, 0, 0},
+                .output = Encoding::int8(1, 0)},
+               {127, 127, -128, -128});
+}
+
 TEST(Bias, MayCarryASumPastInt32) {
   // 2^31 * 2^-25 is 64, and the products add 0.008.
   expect_codes({.input_code = 127,
