@@ -15,6 +15,7 @@ namespace dunnock {
 namespace {
 
 constexpr int64_t kMaxFoldedMacs = int64_t{1} << 28;
+constexpr int64_t kMaxConstantElements = int64_t{1} << 30;
 
 template <typename... Operators>
 bool is_one_of(const Op& op) {
@@ -121,7 +122,15 @@ void Builder::output(const std::string& name, ValueId id, DType dtype) {
   graph_.outputs.push_back(id);
 }
 
+void Builder::count_constant(int64_t elements) {
+  if ((constant_elements_ += elements) > kMaxConstantElements) {
+    refuse("the constants and their copies are past the limit of {} elements",
+           kMaxConstantElements);
+  }
+}
+
 ValueId Builder::constant(Value value) {
+  count_constant(value.size());
   check_encoding(value.encoding, value.shape);
   graph_.values.push_back(std::move(value));
   return static_cast<ValueId>(graph_.values.size() - 1);
@@ -175,6 +184,7 @@ ValueId Builder::fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Cla
   if (mac_count(graph_, node) > kMaxFoldedMacs) {
     refuse("it multiplies constants, and takes more than {} steps to do so", kMaxFoldedMacs);
   }
+  count_constant(graph_[result].size());
   fold_if_constant(graph_, node);
   return result;
 }
@@ -191,6 +201,11 @@ bool Builder::import_node(const std::string& name, std::string_view type,
   }
   name_nodes(first_node, name);
   return true;
+}
+
+void Builder::refuse_operator() {
+  lacks_operators_ = true;
+  refuse("this operator is not supported");
 }
 
 void Builder::name_nodes(size_t first, const std::string& name) {
@@ -219,9 +234,12 @@ std::optional<ValueId> Builder::placeholder(const std::function<Value()>& declar
 }
 
 void Builder::expect_no_faults() const {
-  if (faults_.size() == 1) refuse("{}", faults_[0]);
   if (faults_.empty()) return;
-  refuse("{} nodes cannot be imported:\n  {}", faults_.size(), fmt::join(faults_, "\n  "));
+  const char* advice =
+      lacks_operators_ ? "\nThe supported operators are listed in docs/models.md." : "";
+  if (faults_.size() == 1) refuse("{}{}", faults_[0], advice);
+  refuse("{} nodes cannot be imported:\n  {}{}", faults_.size(), fmt::join(faults_, "\n  "),
+         advice);
 }
 
 Graph Builder::finish() && {

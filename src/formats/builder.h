@@ -39,6 +39,8 @@ class Builder {
   /// refusal is kept for finish(), and gives false.
   bool import_node(const std::string& name, std::string_view type,
                    const std::function<void()>& import);
+  /// Refuses the node being imported, for its type.
+  [[noreturn]] void refuse_operator();
   /// Names a result of the node last imported, unless that only passed an older value on.
   void name_result(ValueId id, const std::string& name);
   /// Stands in for the result of a refused node, so that the nodes after it are checked too. Gives
@@ -53,11 +55,14 @@ class Builder {
  private:
   Encoding natural_encoding(const Op& op, const std::vector<ValueId>& inputs) const;
   ValueId fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Clamp clamp);
+  void count_constant(int64_t elements);
   void name_nodes(size_t first, const std::string& name);
 
   Graph graph_;
   ValueId first_new_value_ = 0;
+  int64_t constant_elements_ = 0;
   std::vector<std::string> faults_;
+  bool lacks_operators_ = false;
 };
 
 /// Refuses a constant that holds NaN, or an infinity that makes no sense to its reader.

@@ -58,6 +58,4 @@ std::vector<ValueId> SourceNode::all_results(ValueId first) const {
   return results_.empty() ? std::vector{first} : results_;
 }
 
-void refuse_operator() { refuse("this operator is not supported"); }
-
 }  // namespace dunnock

@@ -65,6 +65,4 @@ class ImporterTable {
   std::map<std::string_view, Importer> importers_;
 };
 
-[[noreturn]] void refuse_operator();
-
 }  // namespace dunnock

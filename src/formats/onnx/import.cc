@@ -124,7 +124,7 @@ class ModelImport {
     const std::string& name =
         node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
     const bool is_imported = builder_.import_node(name, type, [&] {
-      if (importer == nullptr) refuse_operator();
+      if (importer == nullptr) builder_.refuse_operator();
       OnnxNode source(builder_, inputs_of(node), node, model_.opset);
       results = source.all_results(importer(source));
       define_outputs(node, results);

@@ -63,7 +63,7 @@ class ModelImport {
     // Operators have no names, so they go by their first output.
     const bool is_imported =
         builder_.import_node(outputs.empty() ? "" : file_.name(outputs[0]), type, [&] {
-          if (importer == nullptr) refuse_operator();
+          if (importer == nullptr) builder_.refuse_operator();
           if (outputs.empty()) refuse("it has no output");
           TfliteNode node(builder_, values(inputs), op, activation_encoding(outputs[0]));
           const std::vector<ValueId> results = node.all_results(importer(node));

@@ -23,11 +23,10 @@ Encoding stated_encoding(const OnnxNode& node, size_t scale, DType dtype, const 
     const Tensor& zeros = node.tensor(zero_point);
     if (zeros.dtype() != dtype)
       refuse("its zero point is {}, but its codes are {}", name_of(zeros.dtype()), name_of(dtype));
-    check_encoding({dtype, {1}, {0}}, {});
-    if (zeros.size() != 1) encoding.zero_points.resize(zeros.size());
-    for (int64_t i = 0; i < std::ssize(encoding.zero_points); ++i) {
-      encoding.zero_points[i] = static_cast<int32_t>(zeros.get(i % zeros.size()));
-    }
+
+    const Tensor wide = quantized(zeros, {DType::kInt32});
+    encoding.zero_points.assign(wide.values<int32_t>().begin(), wide.values<int32_t>().end());
+    if (wide.size() == 1) encoding.zero_points.resize(scales.size(), encoding.zero_points.front());
   }
   check_encoding(encoding, shape);
   return encoding;
