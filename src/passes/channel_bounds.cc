@@ -10,8 +10,16 @@ namespace {
 
 using BoundsByValue = std::vector<std::vector<Bounds>>;
 
+/// A longer last axis is a signal or a flattened image, and not worth the memory.
+constexpr int64_t kMaxChannels = 1 << 16;
+
+bool has_channels(const Value& value) {
+  return (is_float32(value) || is_int8(value)) && !value.is_constant() && value.shape.size() > 1 &&
+         value.size() > 0 && value.shape.back() <= kMaxChannels;
+}
+
 std::vector<Bounds> any_values(const Value& value) {
-  if (value.shape.empty() || value.size() == 0) return {};
+  if (!has_channels(value)) return {};
   Bounds bounds{-INFINITY, INFINITY};
   if (value.is_quantized()) {
     const double zero_point = value.encoding.zero_point();
@@ -122,10 +130,6 @@ bool works_along_other_axes(const Graph& graph, const Node& node, int last) {
 }  // namespace
 
 ChannelRole channel_role(const Graph& graph, const Node& node) {
-  const auto has_channels = [](const Value& value) {
-    return (is_float32(value) || is_int8(value)) && value.shape.size() > 1 && value.size() > 0 &&
-           !value.is_constant();
-  };
   const Value& output = graph[node.output];
   if (!has_channels(output)) return ChannelRole::kOther;
   if (has_weights(node)) {

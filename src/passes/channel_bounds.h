@@ -29,7 +29,7 @@ enum class ChannelRole : uint8_t {
 
 ChannelRole channel_role(const Graph& graph, const Node& node);
 
-/// By ValueId and channel. It is empty for constants.
+/// By ValueId and channel. It is empty for constants, and for what has no channels to speak of.
 std::vector<std::vector<Bounds>> channel_bounds(const Graph& graph);
 
 /// The weights of a Conv or Dense, a row for each output channel.

@@ -27,11 +27,11 @@ constexpr Pass kNormalizing[] = {
     {"remove_no_ops", remove_no_ops},
 
     // Nodes that a Q and a DQ kept apart are now neighbours.
+    {"fold_transposes_into_weights", fold_transposes_into_weights},
     {"set_channels_last", set_channels_last},
     {"fold_constants", fold_constants},
     {"fuse_clamps", fuse_clamps},
     {"fuse_pads", fuse_pads},
-    {"fold_transposes_into_weights", fold_transposes_into_weights},
     {"tidy_values", tidy_values},
 };
 
