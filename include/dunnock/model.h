@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "dunnock/isa.h"
+#include "dunnock/preprocessing.h"
 #include "dunnock/tensor.h"
 #include "dunnock/tensor_info.h"
 
@@ -24,7 +25,6 @@ struct RunOptions {
 };
 
 class ModelState;
-struct Preprocessing;
 
 /// A network that never changes. Copies are cheap and share their weights and compiled kernels,
 /// and any number of threads may use one at once. Refusals throw Error.

@@ -85,4 +85,14 @@ Model Model::with_options(const RunOptions& options) const {
   return Model(std::make_shared<ModelState>(state_->graph(), options, state_->file_bytes()));
 }
 
+Preprocessing Model::preprocessing() const {
+  return Preprocessing::from_metadata(state_->graph().metadata);
+}
+
+Model Model::with_preprocessing(const Preprocessing& preprocessing) const {
+  Graph graph = state_->graph();
+  preprocessing.store_in(graph.metadata);
+  return Model(std::make_shared<ModelState>(std::move(graph), options(), state_->file_bytes()));
+}
+
 }  // namespace dunnock
