@@ -20,6 +20,7 @@ if(NOT DUNNOCK_ENGINE_ONLY)
   add_subdirectory(src/data)
   add_subdirectory(src/mcu)
   add_subdirectory(src/workflows)
+  add_subdirectory(cli)
 endif()
 
 if(DUNNOCK_TESTS)

@@ -39,6 +39,10 @@ struct Evaluation {
 /// The samples of `data` for `model`, prepared by `overrides` and else as the model says.
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides = {});
 
+/// The model with `overrides` stored in it, when there are no samples to try them on. A mean and
+/// std are taken to be for pixels if the input has an image's shape.
+Model with_overrides(const Model& model, const Preprocessing& overrides);
+
 /// Whether evaluate() would take them: the model is a classifier, and the samples have labels that
 /// match its outputs.
 bool can_evaluate(const Model& model, const Samples& samples);
@@ -47,8 +51,18 @@ bool can_evaluate(const Model& model, const Samples& samples);
 Evaluation evaluate(const Model& model, const Samples& samples,
                     const EvaluateOptions& options = {});
 
-/// Each output of the model for all the samples, joined along axis 0.
+/// Each output of the model for all the samples: joined along axis 0 if that has size 1, and else
+/// along a new first axis.
 std::vector<Tensor> predict(const Model& model, const Samples& samples,
                             const EvaluateOptions& options = {});
+
+/// The real values of one sample's output, out of what predict() returns for it.
+std::vector<double> values_of(const Tensor& joined, const TensorInfo& output, int64_t sample);
+
+/// The indices of the `count` highest scores, best first. Ties go to the lower index.
+std::vector<int> top_classes(const std::vector<double>& scores, int64_t count);
+
+/// Whether an output has at most one axis longer than 1, as a classifier's has.
+bool is_row_of_scores(const TensorInfo& output);
 
 }  // namespace dunnock

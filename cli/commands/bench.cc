@@ -1,0 +1,87 @@
+#include "dunnock/bench.h"
+
+#include "cli/commands.h"
+#include "cli/common_flags.h"
+#include "core/text.h"
+
+namespace dunnock::cli {
+namespace {
+
+void report_steps(const std::vector<StepTime>& steps, Report& report) {
+  double total_us = 0;
+  for (const StepTime& step : steps) total_us += step.median_us;
+  Table table("<<>>>", {"layers", "kernel", "time", "share", "GMAC/s"});
+  for (const StepTime& step : steps) {
+    const double rate = static_cast<double>(step.macs) / step.median_us / 1e3;
+    table.add_row({listed(step.layers, 5), step.kernel, duration_text(step.median_us),
+                   percent_text(100 * step.median_us / total_us),
+                   step.macs > 0 ? fmt::format("{:.1f}", rate) : ""});
+    report.json["steps"].push_back(Json::Object{{"layers", step.layers},
+                                                {"kernel", step.kernel},
+                                                {"macs", step.macs},
+                                                {"median_us", step.median_us}});
+  }
+  report.table(table);
+}
+
+void report_times(const BenchReport& result, Report& report) {
+  const double rate = 1e6 * static_cast<double>(result.batch) / result.median_us;
+  Table table("<>");
+  table.add_row({"median", duration_text(result.median_us)});
+  table.add_row({"fastest", duration_text(result.fastest_us)});
+  table.add_row({"90th percentile", duration_text(result.percentile_90_us)});
+  table.add_row({"samples a second", rate < 100 ? fmt::format("{:.1f}", rate)
+                                                : with_commas(static_cast<int64_t>(rate))});
+  report.table(table);
+  report.line("{} of batch {} on {}, with {}", counted(result.runs, "run"), result.batch,
+              counted(result.threads, "thread"), name_of(result.isa));
+
+  report.json["median_us"] = result.median_us;
+  report.json["fastest_us"] = result.fastest_us;
+  report.json["percentile_90_us"] = result.percentile_90_us;
+  report.json["samples_per_second"] = rate;
+  report.json["runs"] = result.runs;
+  report.json["batch"] = result.batch;
+  report.json["threads"] = result.threads;
+  report.json["isa"] = name_of(result.isa);
+}
+
+class BenchCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"bench", "Time a model",
+            R"(Times are for one run of the whole batch on random inputs, after a warm-up.
+
+Examples:
+  dunnock bench small.onnx
+  dunnock bench small.onnx --threads 4 --batch 32
+  dunnock bench small.onnx --layers)"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_path_);
+    declare_threads(flags, run_options_.threads, "The most threads to use (default: 1)");
+    flags.add_count("--batch", "Samples in one run (default: the model's own)", options_.batch);
+    flags.add("--seconds", "S", "How long to measure for (default: 1)", options_.seconds);
+    flags.add_switch("--layers", "Also time each kernel", options_.times_steps);
+    declare_isa(flags, run_options_.isa);
+  }
+
+  Status run(Report& report) override {
+    const BenchReport result = bench(Model::load(model_path_, run_options_), options_);
+    report_steps(result.steps, report);
+    report_times(result, report);
+    return Status::kDone;
+  }
+
+ private:
+  std::filesystem::path model_path_;
+  RunOptions run_options_;
+  BenchOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace dunnock::cli

@@ -1,0 +1,113 @@
+#include "dunnock/inspect.h"
+
+#include "cli/commands.h"
+#include "cli/common_flags.h"
+#include "core/text.h"
+
+namespace dunnock::cli {
+namespace {
+
+void report_edges(const Model& model, Report& report) {
+  Table table("<<<<");
+  const auto add = [&](const std::string& role, const std::vector<TensorInfo>& tensors) {
+    report.json[role + "s"] = Json::Array();
+    for (const TensorInfo& tensor : tensors) {
+      const std::string codes =
+          fmt::format("scale {:.6g}, zero point {}", tensor.scale, tensor.zero_point);
+      table.add_row(
+          {role, shortened(tensor.name, 48), type_text(tensor), tensor.scale != 0 ? codes : ""});
+      report.json[role + "s"].push_back(json_of(tensor));
+    }
+  };
+  add("input", model.inputs());
+  add("output", model.outputs());
+  report.table(table);
+}
+
+void report_layers(const Inspection& inspection, bool shows_nodes, Report& report) {
+  const auto unless_zero = [](int64_t count) { return count == 0 ? "" : with_commas(count); };
+  Table table(shows_nodes ? "<<<>><" : "<<<>>",
+              {"layer", "operator", "output", "MACs", "weight bytes", "node in the file"});
+  report.json["layers"] = Json::Array();
+  for (const LayerInfo& layer : inspection.layers) {
+    table.add_row({layer.name, shortened(layer.description, 48), type_text(layer.output),
+                   unless_zero(layer.macs), unless_zero(layer.weight_bytes), layer.node_name});
+    report.json["layers"].push_back(Json::Object{{"name", layer.name},
+                                                 {"node", layer.node_name},
+                                                 {"operator", layer.operator_name},
+                                                 {"description", layer.description},
+                                                 {"output", json_of(layer.output)},
+                                                 {"macs", layer.macs},
+                                                 {"weight_bytes", layer.weight_bytes},
+                                                 {"is_float", layer.is_float}});
+  }
+  report.table(table);
+}
+
+std::string arithmetic_text(const Inspection& inspection) {
+  if (!inspection.is_quantized) return "float";
+  if (inspection.float_layers.empty()) return "int8";
+  return "int8, but float in " + listed(inspection.float_layers, 20);
+}
+
+void report_totals(const Inspection& inspection, const Preprocessing& stored, Report& report) {
+  Table table("<<");
+  const std::string live =
+      fmt::format(" ({} without dead channels)", with_commas(inspection.live_macs));
+  table.add_row({"MACs", with_commas(inspection.macs) +
+                             (inspection.live_macs < inspection.macs ? live : "")});
+  table.add_row({"weights", bytes_text(inspection.weight_bytes)});
+  table.add_row({"RAM on the host", bytes_text(inspection.ram_bytes)});
+  table.add_row({"arithmetic", arithmetic_text(inspection)});
+  const std::string flags = to_string(stored);
+  table.add_row({"preprocessing", flags.empty() ? "none stored" : flags});
+  if (!stored.classes.empty()) table.add_row({"classes", listed(stored.classes)});
+  report.table(table);
+
+  report.json["macs"] = inspection.macs;
+  report.json["live_macs"] = inspection.live_macs;
+  report.json["weight_bytes"] = inspection.weight_bytes;
+  report.json["ram_bytes"] = inspection.ram_bytes;
+  report.json["is_quantized"] = inspection.is_quantized;
+  report.json["float_layers"] = inspection.float_layers;
+  report.json["preprocessing"] = flags;
+  report.json["classes"] = stored.classes;
+}
+
+class InspectCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"inspect", "Show a model's layers, work and memory",
+            R"(Layers are shown as they run: fused, and with images channels-last.
+
+Examples:
+  dunnock inspect model.onnx
+  dunnock inspect model.tflite --json)"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_path_);
+    flags.add_switch("--nodes", "Also show what the file calls each layer", shows_nodes_);
+    declare_isa(flags, options_.isa);
+  }
+
+  Status run(Report& report) override {
+    const Model model = Model::load(model_path_, options_);
+    const Inspection inspection = inspect(model);
+    report_layers(inspection, shows_nodes_, report);
+    report_edges(model, report);
+    report_totals(inspection, model.preprocessing(), report);
+    return Status::kDone;
+  }
+
+ private:
+  std::filesystem::path model_path_;
+  RunOptions options_;
+  bool shows_nodes_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> inspect_command() { return std::make_unique<InspectCommand>(); }
+
+}  // namespace dunnock::cli

@@ -1,0 +1,131 @@
+#include "dunnock/quantize.h"
+
+#include <cmath>
+
+#include "cli/commands.h"
+#include "cli/common_flags.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "dunnock/evaluate.h"
+
+namespace dunnock::cli {
+namespace {
+
+void report_score(const QuantizeScore& score, Report& report) {
+  report.line("Scored on {} {}.", counted(score.samples, "sample"),
+              score.is_held_out ? "held out of the data's only split" : "of the test split");
+  if (score.agreement)
+    report.line("The top class is unchanged for {} of them.", percent_text(*score.agreement));
+  if (std::isfinite(score.signal_to_noise_db)) {
+    report.line("The output's signal is {:.1f} dB above its error.", score.signal_to_noise_db);
+  }
+  report.json["scored_samples"] = score.samples;
+  report.json["is_held_out"] = score.is_held_out;
+  report.json["accuracy_before"] = score.accuracy_before;
+  report.json["accuracy_after"] = score.accuracy_after;
+  report.json["agreement"] = score.agreement;
+  report.json["signal_to_noise_db"] = score.signal_to_noise_db;
+}
+
+void report_quantized(const QuantizeReport& result, Report& report) {
+  report.json["bytes_before"] = result.bytes_before;
+  report.json["bytes_after"] = result.bytes_after;
+  report.json["is_weights_only"] = result.is_weights_only;
+  report.json["calibration_samples"] = result.calibration_samples;
+  report.json["float_layers"] = result.float_layers;
+
+  Table table("<>>>", {"", "before", "after", "change"});
+  const double share =
+      static_cast<double>(result.bytes_after) / static_cast<double>(result.bytes_before);
+  table.add_row({"size", bytes_text(result.bytes_before), bytes_text(result.bytes_after),
+                 fmt::format("{:+.1f}%", 100 * (share - 1))});
+  if (result.score && result.score->accuracy_before && result.score->accuracy_after) {
+    const double before = *result.score->accuracy_before;
+    const double after = *result.score->accuracy_after;
+    table.add_row({"accuracy", percent_text(before), percent_text(after),
+                   fmt::format("{:+.1f} points", after - before)});
+  }
+  report.table(table);
+  if (result.calibration_samples > 0) {
+    report.line("Calibrated on {}.", counted(result.calibration_samples, "sample"));
+  }
+  if (result.score) report_score(*result.score, report);
+  if (!result.float_layers.empty())
+    report.line("Still in float: {}.", listed(result.float_layers, 20));
+  report.notes(result.notes);
+}
+
+/// Points of accuracy or, without labels, of agreement with the original.
+double points_lost(const std::optional<QuantizeScore>& score) {
+  if (score && score->accuracy_before && score->accuracy_after) {
+    return *score->accuracy_before - *score->accuracy_after;
+  }
+  if (score && score->agreement) return 100 - *score->agreement;
+  refuse("--max-drop needs a classifier, and --data with samples to hold out");
+}
+
+class QuantizeCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"quantize", "Shrink a model to int8, and measure what that costs",
+            R"(SET is a folder or archive of samples, an .npz or a CSV table; labels are optional.
+Ranges come from its train split, and the score from its test split or else a held-out
+share. The new model stores its preprocessing, so later commands need no flags.
+
+Examples:
+  dunnock quantize model.onnx --data photos/ --mean 127.5 --std 127.5 -o small.onnx
+  dunnock quantize model.tflite --data features.npz --max-drop 1 -o small.onnx
+  dunnock quantize model.onnx -o weights-only.onnx)"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_path_);
+    flags.add("-o,--output", "OUT.onnx", "The quantized model", output_path_).required();
+    flags.add("--data", "SET", "Samples to calibrate on. Without them, only weights shrink",
+              data_path_);
+    flags.add_setter("--to", "TYPE", "int8 (default)", [](const std::string& type) {
+      if (lower_case(type) != "int8") refuse("'{}' is not supported; int8 is", type);
+    });
+    flags.add("--max-drop", "POINTS", "Exit with 1 if more accuracy than this is lost", max_drop_);
+    flags.add_count(
+        "--samples",
+        fmt::format("The most samples to calibrate on (default: {})", options_.calibration_samples),
+        options_.calibration_samples);
+    flags.add("--seed", "N", "For choosing and holding out samples (default: 0)", options_.seed);
+    declare_isa(flags, isa_);
+    declare_preprocessing(flags, options_.preprocessing);
+  }
+
+  Status run(Report& report) override {
+    check_model_output(output_path_, {model_path_, data_path_});
+    const Model model = Model::load(model_path_, {.isa = isa_});
+    options_.progress = report.progress();
+    const Quantized result = data_path_.empty()
+                                 ? quantize(with_overrides(model, options_.preprocessing))
+                                 : quantize(model, Dataset::open(data_path_), options_);
+    const double lost = max_drop_ ? points_lost(result.report.score) : 0;
+    result.model.save(output_path_);
+    report_quantized(result.report, report);
+    report.line("Wrote {}", output_path_.string());
+
+    // Percentages of a count carry rounding error, which must not decide an exact tie.
+    if (lost <= max_drop_.value_or(0) + 1e-9) return Status::kDone;
+    report.failure(
+        fmt::format("{:.2f} points were lost, and --max-drop allows {}", lost, *max_drop_));
+    return Status::kCheckFailed;
+  }
+
+ private:
+  std::filesystem::path model_path_;
+  std::filesystem::path output_path_;
+  std::filesystem::path data_path_;
+  std::optional<double> max_drop_;
+  std::optional<Isa> isa_;
+  QuantizeOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> quantize_command() { return std::make_unique<QuantizeCommand>(); }
+
+}  // namespace dunnock::cli
