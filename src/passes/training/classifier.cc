@@ -1,0 +1,123 @@
+#include "passes/training/classifier.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "graph/print.h"
+#include "passes/pipeline.h"
+#include "passes/training/differentiate.h"
+#include "passes/traits.h"
+
+namespace dunnock::training {
+namespace {
+
+/// Logits from -18 to 30, in steps that move a probability by less than a fifth.
+constexpr float kLogitScale = 0.1875F;
+constexpr int32_t kLogitZeroPoint = -32;
+
+int last_layer_of(const Graph& graph) {
+  const auto last = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(), has_weights);
+  if (last == graph.nodes.rend()) refuse("the model has no convolution or dense layer to train");
+  if (!is_int8(graph[last->output])) refuse("its last layer, '{}', is not int8", last->name);
+  return static_cast<int>(graph.nodes.rend() - last) - 1;
+}
+
+/// Gives a layer `rows` outputs. Those after the first `kept` are zeros, with this weight scale.
+void resize_layer(Graph& graph, int index, int64_t kept, int64_t rows, float scale) {
+  Node& layer = graph.nodes[index];
+  if (layer.is<Conv>() && layer.as<Conv>()->groups != 1)
+    refuse("its last layer, '{}', is a grouped convolution and no classifier", layer.name);
+  for (const int input : {1, 2}) {
+    const Value old = graph[layer.inputs[input]];
+    Shape shape = old.shape;
+    shape[0] = rows;
+    Tensor tensor(old.encoding.dtype, shape);
+    std::copy_n(old.constant->bytes().begin(), old.bytes() / old.shape[0] * kept,
+                tensor.bytes().begin());
+    Encoding encoding;
+    for (int64_t row = 0; row < rows && input == 1; ++row) {
+      encoding.scales.push_back(row < kept ? old.encoding.scale(row) : scale);
+      encoding.zero_points.push_back(row < kept ? old.encoding.zero_point(row) : 0);
+    }
+    layer.inputs[input] = graph.add_constant(old.name, std::move(tensor), std::move(encoding));
+  }
+}
+
+/// Gives the nodes from the last layer on their new shapes.
+void reshape_tail(Graph& graph, int first, int64_t old_outputs, int64_t outputs) {
+  for (Node& node : std::span(graph.nodes).subspan(first)) {
+    if (Reshape* reshape = node.as<Reshape>()) {
+      const auto axis = std::find(reshape->shape.rbegin(), reshape->shape.rend(), old_outputs);
+      if (axis != reshape->shape.rend()) *axis = outputs;
+    }
+    graph[node.output].shape = within(fmt::format("node '{}' after the last layer", node.name),
+                                      [&] { return graph.infer(node.op, node.inputs); });
+  }
+  if (graph[graph.outputs[0]].size() != outputs) {
+    refuse("the model's output is {}, which is not one score for each output of its last layer",
+           to_string(graph[graph.outputs[0]].shape));
+  }
+}
+
+/// `span` is the range of the outputs. Sums of rounding errors in the weights then come to about a
+/// 500th of it, and a few inputs are enough to cross it.
+float fresh_weight_scale(const Graph& graph, const Node& layer, float span) {
+  const Value& weights = graph[layer.inputs[1]];
+  const auto inputs = static_cast<float>(extent(weights.shape, 1, weights.shape.size()));
+  return span / (4096 * std::sqrt(inputs) * graph[layer.inputs[0]].encoding.scale());
+}
+
+Graph with_new_last_layer(Graph graph, int64_t outputs, const Encoding& encoding,
+                          bool keeps_softmax) {
+  if (graph.outputs.size() != 1)
+    refuse("the model has {} outputs, but training takes a model with one", graph.outputs.size());
+  const int index = last_layer_of(graph);
+  const int64_t old_outputs = graph[graph.nodes[index].output].shape.back();
+  resize_layer(graph, index, 0, outputs,
+               fresh_weight_scale(graph, graph.nodes[index], 255 * encoding.scale()));
+
+  bool is_after_softmax = false;
+  for (Node& node : std::span(graph.nodes).subspan(index)) {
+    // What the old outputs went through, such as a sigmoid or a scale, does not suit the new ones.
+    if (node.is<Unary>() || node.is<Binary>() || (node.is<Softmax>() && !keeps_softmax)) {
+      std::erase_if(node.inputs, [&](ValueId id) { return graph[id].is_constant(); });
+      if (node.inputs.size() != 1)
+        refuse("its last layer is followed by the {} node '{}'", operator_name(graph, node),
+               node.name);
+      node.op = Identity{};
+    }
+    is_after_softmax |= node.is<Softmax>();
+    Encoding& own = graph[node.output].encoding;
+    if (is_after_softmax || !own.is_quantized()) continue;
+    node.clamp = {};
+    own = {own.dtype, encoding.scales, {encoding.zero_point() + own.codes().lowest + 128}};
+  }
+  reshape_tail(graph, index, old_outputs, outputs);
+  return normalize(std::move(graph));
+}
+
+}  // namespace
+
+int64_t class_count(const Graph& graph) { return graph[graph.outputs[0]].size(); }
+
+Graph with_new_classifier(Graph graph, int64_t classes) {
+  return with_new_last_layer(std::move(graph), classes,
+                             Encoding::int8(kLogitScale, kLogitZeroPoint), true);
+}
+
+Graph with_new_regressor(Graph graph, int64_t outputs, float min, float max) {
+  return with_new_last_layer(std::move(graph), outputs, int8_encoding_for(min, max), false);
+}
+
+Graph with_more_classes(Graph graph, int64_t added) {
+  const int index = last_layer_of(graph);
+  const int64_t classes = class_count(graph);
+  const std::vector<float>& scales = graph[graph.nodes[index].inputs[1]].encoding.scales;
+  resize_layer(graph, index, classes, classes + added,
+               *std::max_element(scales.begin(), scales.end()));
+  reshape_tail(graph, index, classes, classes + added);
+  return normalize(std::move(graph));
+}
+
+}  // namespace dunnock::training

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "dunnock/plan.h"
+#include "passes/training/differentiate.h"
+
+namespace dunnock::training {
+
+/// Refuses a name that is no layer of the graph.
+Selection selection_of(const Graph& graph, const TrainingPlan& plan);
+
+TrainingPlan plan_of(const Graph& graph, const Selection& selection);
+
+/// Every weight and bias that a gradient reaches.
+Selection full_selection(const Graph& graph, Loss loss);
+
+}  // namespace dunnock::training
