@@ -91,7 +91,7 @@ void expect_foldable(const Shape& shape, int64_t input_elements) {
   }
 }
 
-ValueId Builder::input(std::string name, Shape shape, Encoding encoding) {
+ValueId Builder::input(const std::string& name, Shape shape, Encoding encoding) {
   check_encoding(encoding, shape);
   const bool is_half = encoding.dtype == DType::kFloat16;
   const ValueId id = graph_.add_input(name, std::move(shape), std::move(encoding));
@@ -192,14 +192,17 @@ ValueId Builder::fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Cla
 bool Builder::import_node(const std::string& name, std::string_view type,
                           const std::function<void()>& import) {
   const size_t first_node = graph_.nodes.size();
-  first_new_value_ = static_cast<ValueId>(graph_.values.size());
+  const auto first_value = static_cast<ValueId>(graph_.values.size());
   try {
     import();
   } catch (const Error& error) {
     faults_.push_back(fmt::format("node '{}' ({}): {}", name, type, error.what()));
     return false;
   }
-  name_nodes(first_node, name);
+  first_new_value_ = first_value;
+  // The nodes of a branch have named themselves.
+  if (first_node < graph_.nodes.size() && graph_.nodes[first_node].name.empty())
+    name_nodes(first_node, name);
   return true;
 }
 

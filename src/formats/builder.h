@@ -20,7 +20,7 @@ class Builder {
   Shape shape(ValueId id) const { return graph_[id].shape; }
   size_t rank(ValueId id) const { return graph_[id].shape.size(); }
 
-  ValueId input(std::string name, Shape shape, Encoding encoding);
+  ValueId input(const std::string& name, Shape shape, Encoding encoding);
   /// If the value is an input that nothing has read and that has no scale, gives it this encoding.
   void adopt_encoding(ValueId id, const Encoding& encoding);
   /// An output of float16 is cast to that.

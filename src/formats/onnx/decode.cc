@@ -12,6 +12,8 @@ namespace {
 
 using protozero::pbf_wire_type;
 
+constexpr int kMaxGraphDepth = 32;
+
 /// One field of a message. protozero only asserts that a field has the type asked for, and a file
 /// can say anything, so this checks.
 class Field {
@@ -135,12 +137,22 @@ struct StoredTensor {
   }
 };
 
-void decode_attribute(std::string_view message, ExternalData& external, Attributes& attributes) {
+/// `depth` counts the graphs around this one.
+void decode_graph(std::string_view message, ExternalData& external, int depth, GraphProto& graph);
+
+Subgraph decode_subgraph(std::string_view message, ExternalData& external, int depth) {
+  if (depth > kMaxGraphDepth) refuse("its graphs are nested more than {} deep", kMaxGraphDepth);
+  const auto graph = std::make_shared<GraphProto>();
+  decode_graph(message, external, depth, *graph);
+  return graph;
+}
+
+void decode_attribute(std::string_view message, ExternalData& external, int depth,
+                      Attributes& attributes) {
   using Number = field::Attribute;
   using Type = field::AttributeType;
   std::string name;
-  std::string_view text;
-  std::string_view tensor;
+  std::string_view bytes;
   int64_t integer = 0;
   float real = 0;
   std::vector<int64_t> integers;
@@ -161,10 +173,9 @@ void decode_attribute(std::string_view message, ExternalData& external, Attribut
         integer = f.integer();
         break;
       case Number::kString:
-        text = f.bytes();
-        break;
       case Number::kTensor:
-        tensor = f.bytes();
+      case Number::kGraph:
+        bytes = f.bytes();
         break;
       case Number::kFloats:
         f.append_to(reals);
@@ -177,13 +188,14 @@ void decode_attribute(std::string_view message, ExternalData& external, Attribut
   Attribute& attribute = attributes[name];
   if (type == Type::kFloat) attribute = real;
   if (type == Type::kInt) attribute = integer;
-  if (type == Type::kString) attribute = std::string(text);
-  if (type == Type::kTensor) attribute = decode_tensor(tensor, external);
+  if (type == Type::kString) attribute = std::string(bytes);
+  if (type == Type::kTensor) attribute = decode_tensor(bytes, external);
+  if (type == Type::kGraph) attribute = decode_subgraph(bytes, external, depth + 1);
   if (type == Type::kFloats) attribute = std::move(reals);
   if (type == Type::kInts) attribute = std::move(integers);
 }
 
-NodeProto decode_node(std::string_view message, ExternalData& external) {
+NodeProto decode_node(std::string_view message, ExternalData& external, int depth) {
   using Number = field::Node;
   NodeProto node;
   for_each_field(message, [&](Field& f) {
@@ -204,7 +216,7 @@ NodeProto decode_node(std::string_view message, ExternalData& external) {
         node.domain = standard_as_empty(f.bytes());
         break;
       case Number::kAttribute:
-        decode_attribute(f.bytes(), external, node.attributes);
+        decode_attribute(f.bytes(), external, depth, node.attributes);
         break;
     }
   });
@@ -227,24 +239,24 @@ ValueInfoProto decode_value_info(std::string_view message) {
   return info;
 }
 
-void decode_graph(std::string_view message, ExternalData& external, ModelProto& model) {
+void decode_graph(std::string_view message, ExternalData& external, int depth, GraphProto& graph) {
   using Number = field::Graph;
   for_each_field(message, [&](Field& f) {
     switch (f.number()) {
       case Number::kNode:
-        model.nodes.push_back(decode_node(f.bytes(), external));
+        graph.nodes.push_back(decode_node(f.bytes(), external, depth));
         break;
       case Number::kInitializer:
-        model.initializers.push_back(decode_tensor(f.bytes(), external));
+        graph.initializers.push_back(decode_tensor(f.bytes(), external));
         break;
       case Number::kInput:
-        model.inputs.push_back(decode_value_info(f.bytes()));
+        graph.inputs.push_back(decode_value_info(f.bytes()));
         break;
       case Number::kOutput:
-        model.outputs.push_back(decode_value_info(f.bytes()));
+        graph.outputs.push_back(decode_value_info(f.bytes()));
         break;
       case Number::kValueInfo:
-        model.intermediates.push_back(decode_value_info(f.bytes()));
+        graph.intermediates.push_back(decode_value_info(f.bytes()));
         break;
     }
   });
@@ -314,7 +326,7 @@ ModelProto decode_model(std::string_view bytes, ExternalData& external) {
           model.ir_version = f.integer();
           break;
         case Number::kGraph:
-          decode_graph(f.bytes(), external, model);
+          decode_graph(f.bytes(), external, 0, model);
           break;
         case Number::kOpset:
           decode_opset(f.bytes(), model);

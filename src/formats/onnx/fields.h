@@ -39,6 +39,7 @@ struct Attribute {
     kInt = 3,
     kString = 4,
     kTensor = 5,
+    kGraph = 6,
     kFloats = 7,
     kInts = 8,
     kType = 20
@@ -86,6 +87,7 @@ enum class AttributeType : int32_t {
   kInt = 2,
   kString = 3,
   kTensor = 4,
+  kGraph = 5,
   kFloats = 6,
   kInts = 7
 };

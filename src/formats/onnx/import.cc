@@ -50,47 +50,56 @@ bool has_free_first_size(const ValueInfoProto& info) {
   return info.shape && !info.shape->empty() && info.shape->front() < 0;
 }
 
-/// What the file's names stand for. It is the same at every batch size.
-struct Index {
-  explicit Index(const ModelProto& model) : order(in_running_order(model.nodes)) {
-    for (const TensorProto& tensor : model.initializers) initializers[tensor.name] = &tensor;
-    for (const ValueInfoProto& info : model.intermediates) declarations[info.name] = &info;
-    for (const ValueInfoProto& info : model.outputs) read_names.insert(info.name);
-    for (const NodeProto& node : model.nodes)
-      read_names.insert(node.inputs.begin(), node.inputs.end());
-    // Old files list their weights among the inputs.
-    for (const ValueInfoProto& info : model.inputs) {
-      if (!initializers.contains(info.name)) inputs.push_back(info);
-    }
+/// The graph's inputs, less the weights that old files list among them.
+std::vector<const ValueInfoProto*> fed_inputs(const GraphProto& graph) {
+  std::unordered_set<std::string_view> weights;
+  for (const TensorProto& tensor : graph.initializers) weights.insert(tensor.name);
+  std::vector<const ValueInfoProto*> inputs;
+  for (const ValueInfoProto& info : graph.inputs) {
+    if (!weights.contains(info.name)) inputs.push_back(&info);
+  }
+  return inputs;
+}
+
+/// Imports the model's graph, or a branch, which also sees the names of the graphs around it.
+class GraphImport {
+ public:
+  GraphImport(Builder& builder, const GraphProto& graph, int64_t opset, int64_t batch,
+              GraphImport* outer = nullptr)
+      : builder_(builder), graph_(graph), opset_(opset), batch_(batch), outer_(outer) {
+    for (const TensorProto& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
+    for (const ValueInfoProto& info : graph.intermediates) declarations_[info.name] = &info;
+    for (const ValueInfoProto& info : graph.outputs) read_names_.insert(info.name);
+    for (const NodeProto& node : graph.nodes)
+      read_names_.insert(node.inputs.begin(), node.inputs.end());
   }
 
-  std::vector<const NodeProto*> order;
-  std::vector<ValueInfoProto> inputs;
-  ByName<const TensorProto*> initializers;
-  ByName<const ValueInfoProto*> declarations;
-  std::unordered_set<std::string_view> read_names;
-};
-
-class ModelImport {
- public:
-  ModelImport(const ModelProto& model, const Index& index, int64_t batch)
-      : model_(model), index_(index), batch_(batch) {}
-
-  Graph run() && {
-    for (const ValueInfoProto& info : index_.inputs) {
-      within(fmt::format("input '{}'", info.name), [&] { add_input(info); });
+  void add_model() {
+    for (const ValueInfoProto* info : fed_inputs(graph_)) {
+      within(fmt::format("input '{}'", info->name), [&] { add_input(*info); });
     }
-    for (const NodeProto* node : index_.order) add_node(*node);
+    for (const NodeProto* node : in_running_order(graph_.nodes)) add_node(*node);
     builder_.expect_no_faults();
-    for (const ValueInfoProto& info : model_.outputs) {
+    for (const ValueInfoProto& info : graph_.outputs) {
       within(fmt::format("output '{}'", info.name), [&] { add_output(info); });
     }
-    Graph graph = std::move(builder_).finish();
-    graph.metadata = model_.metadata;
-    return graph;
   }
 
  private:
+  std::vector<ValueId> add_branch() {
+    for (const NodeProto* node : in_running_order(graph_.nodes)) add_node(*node);
+    std::vector<ValueId> results;
+    for (const ValueInfoProto& info : graph_.outputs) {
+      if (is_lost(info.name)) refuse("its branch depends on a node that is refused");
+      results.push_back(value(info.name));
+    }
+    return results;
+  }
+
+  bool is_lost(std::string_view name) const {
+    return lost_.contains(name) || (outer_ != nullptr && outer_->is_lost(name));
+  }
+
   Shape fixed_shape(const ValueInfoProto& info) const {
     if (!info.shape) refuse("it is not a tensor of a known rank; export the model with its shape");
     Shape shape = *info.shape;
@@ -116,8 +125,8 @@ class ModelImport {
   void add_node(const NodeProto& node) {
     const std::string type = qualified_type(node);
     const Importer importer = find_importer(type);
-    const auto is_lost = [&](const std::string& name) { return lost_.contains(name); };
-    const bool follows_a_fault = std::any_of(node.inputs.begin(), node.inputs.end(), is_lost);
+    const bool follows_a_fault = std::any_of(node.inputs.begin(), node.inputs.end(),
+                                             [&](auto& name) { return is_lost(name); });
     if (importer != nullptr && follows_a_fault) return lose_outputs(node);
 
     std::vector<ValueId> results;
@@ -125,7 +134,10 @@ class ModelImport {
         node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
     const bool is_imported = builder_.import_node(name, type, [&] {
       if (importer == nullptr) builder_.refuse_operator();
-      OnnxNode source(builder_, inputs_of(node), node, model_.opset);
+      OnnxNode source(builder_, inputs_of(node), node, opset_);
+      source.import_branch = [&](const GraphProto& branch) {
+        return GraphImport(builder_, branch, opset_, batch_, this).add_branch();
+      };
       results = source.all_results(importer(source));
       define_outputs(node, results);
     });
@@ -146,9 +158,12 @@ class ModelImport {
   void define_outputs(const NodeProto& node, const std::vector<ValueId>& results) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const std::string& name = node.outputs[i];
-      if (name.empty() || !index_.read_names.contains(name)) continue;
-      if (i >= results.size()) refuse("its output {} ('{}') is not supported", i, name);
-      define(name, results[i]);
+      if (name.empty()) continue;
+      if (i < results.size()) {
+        define(name, results[i]);
+      } else if (read_names_.contains(name)) {
+        refuse("its output {} ('{}') is not supported", i, name);
+      }
     }
   }
 
@@ -159,8 +174,8 @@ class ModelImport {
           return values_.contains(name) && !builder_[values_.at(name)].is_constant();
         });
     for (const std::string& name : node.outputs) {
-      const auto declared = index_.declarations.find(name);
-      const bool is_float = declared != index_.declarations.end() &&
+      const auto declared = declarations_.find(name);
+      const bool is_float = declared != declarations_.end() &&
                             declared->second->type_code == code_of(DType::kFloat32);
       const auto stand_in = reads_activation && is_float ? builder_.placeholder([&] {
         return Value{name, fixed_shape(*declared->second)};
@@ -180,15 +195,20 @@ class ModelImport {
 
   ValueId value(std::string_view name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const auto found = index_.initializers.find(name);
-    if (found == index_.initializers.end()) refuse("nothing gives '{}' a value", name);
-    return values_[name] = add_constant(builder_, *found->second);
+    const auto found = initializers_.find(name);
+    if (found != initializers_.end()) return values_[name] = add_constant(builder_, *found->second);
+    if (outer_ == nullptr) refuse("nothing gives '{}' a value", name);
+    return outer_->value(name);
   }
 
-  const ModelProto& model_;
-  const Index& index_;
+  Builder& builder_;
+  const GraphProto& graph_;
+  int64_t opset_;
   int64_t batch_;
-  Builder builder_;
+  GraphImport* outer_;
+  ByName<const TensorProto*> initializers_;
+  ByName<const ValueInfoProto*> declarations_;
+  std::unordered_set<std::string_view> read_names_;
   ByName<ValueId> values_;
   /// What refused nodes would have given.
   std::unordered_set<std::string_view> lost_;
@@ -202,10 +222,17 @@ Graph import_model(const ModelProto& model) {
     refuse("its opset is {}, and the oldest supported is {}; onnx.version_converter can raise it",
            model.opset, kOldestOpset);
   }
-  const Index index(model);
-  const auto import = [&](int64_t batch) { return ModelImport(model, index, batch).run(); };
-  const bool is_free = !index.inputs.empty() &&
-                       std::all_of(index.inputs.begin(), index.inputs.end(), has_free_first_size);
+  const auto import = [&](int64_t batch) {
+    Builder builder;
+    GraphImport(builder, model, model.opset, batch).add_model();
+    Graph graph = std::move(builder).finish();
+    graph.metadata = model.metadata;
+    return graph;
+  };
+  const std::vector<const ValueInfoProto*> inputs = fed_inputs(model);
+  const bool is_free =
+      !inputs.empty() && std::all_of(inputs.begin(), inputs.end(),
+                                     [](const auto* info) { return has_free_first_size(*info); });
   return is_free ? import_with_free_batch(import) : import(1);
 }
 

@@ -62,6 +62,8 @@ class OnnxNode : public SourceNode {
 
   const NodeProto& proto;
   const int64_t opset;
+  /// Imports a subgraph in place of this node, and gives its outputs.
+  std::function<std::vector<ValueId>(const GraphProto&)> import_branch;
 };
 
 using Importer = ImporterTable<OnnxNode>::Importer;

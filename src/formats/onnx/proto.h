@@ -27,9 +27,12 @@ struct TensorProto {
   std::string fault;
 };
 
-/// An attribute of any other type, such as a subgraph, is a std::monostate.
+struct GraphProto;
+using Subgraph = std::shared_ptr<const GraphProto>;
+
+/// An attribute of any other type is a std::monostate.
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>,
-                               std::vector<float>, TensorProto>;
+                               std::vector<float>, TensorProto, Subgraph>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeProto {
@@ -54,16 +57,18 @@ struct ValueInfoProto {
   std::optional<Shape> shape;
 };
 
-/// A model and its graph.
-struct ModelProto {
-  int64_t ir_version = 0;
-  /// Of the standard operators.
-  int64_t opset = 0;
+struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
   std::vector<ValueInfoProto> intermediates;
+};
+
+struct ModelProto : GraphProto {
+  int64_t ir_version = 0;
+  /// Of the standard operators.
+  int64_t opset = 0;
   std::map<std::string, std::string> metadata;
 };
 

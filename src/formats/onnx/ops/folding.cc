@@ -94,6 +94,12 @@ ValueId import_where(OnnxNode& node) {
   return fold_elements(node, 3, node.dtype(1), [](auto x) { return x[0] != 0 ? x[1] : x[2]; });
 }
 
+/// PyTorch's older exporter writes this for a squeeze, where it does not know the size.
+ValueId import_if(OnnxNode& node) {
+  const char* branch = node.number(0) != 0 ? "then_branch" : "else_branch";
+  return node.results(node.import_branch(*node.attribute<Subgraph>(branch)));
+}
+
 ValueId import_triangle(OnnxNode& node) {
   const Value& input = node.builder[node.constant(0)];
   const int64_t rows = input.shape[resolve_axis(-2, input.shape.size())];
@@ -127,6 +133,7 @@ Importers folding_importers() {
       {"Equal", import_predicate<std::equal_to<>>},
       {"Greater", import_predicate<std::greater<>>},
       {"GreaterOrEqual", import_predicate<std::greater_equal<>>},
+      {"If", import_if},
       {"Less", import_predicate<std::less<>>},
       {"LessOrEqual", import_predicate<std::less_equal<>>},
       {"Mod", import_mod},
