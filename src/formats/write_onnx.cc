@@ -115,8 +115,7 @@ class ModelExport {
       inputs = real_inputs(node);
     }
 
-    std::string result =
-        onnx::emit_operator(emitter_, node.op, std::move(inputs), dtype, output.shape.size());
+    std::string result = onnx::emit_operator(emitter_, graph_, node, std::move(inputs), dtype);
     const size_t operator_end = nodes.size();
     result = clamped(result, node, dtype);
     if (!is_direct) result = emitter_.from_float(result, output.encoding);

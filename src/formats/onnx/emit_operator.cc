@@ -32,7 +32,8 @@ struct OperatorEmitter {
   Emitter& emitter;
   std::vector<std::string> inputs;
   DType dtype;
-  size_t rank;
+  const Shape& input_shape;
+  const Shape& output_shape;
 
   std::string emit(std::string_view type, Attributes attributes = {}) {
     return emitter.node(type, inputs, std::move(attributes));
@@ -57,7 +58,13 @@ struct OperatorEmitter {
     }
   }
 
-  std::string operator()(const Binary& op) { return emit(op.name()); }
+  std::string operator()(const Binary& op) {
+    // ONNX broadcasts the slope to the input, and not the other way.
+    if (op.function == Binary::kPRelu && input_shape != output_shape) {
+      inputs[0] = emitter.node("Expand", {inputs[0], emitter.node("Shape", {inputs[1]})});
+    }
+    return emit(op.name());
+  }
 
   std::string operator()(const Conv& op) {
     Attributes attributes = window_attributes(op.window);
@@ -73,7 +80,8 @@ struct OperatorEmitter {
     const IntegerList axes(op.axes.begin(), op.axes.end());
     if (axes.empty()) return inputs[0];
     // Runtimes have an int8 kernel for this form, and none for ReduceMean.
-    if (rank == 4 && op == Reduce{Reduction::kMean, {2, 3}}) return emit("GlobalAveragePool");
+    if (input_shape.size() == 4 && op == Reduce{Reduction::kMean, {2, 3}})
+      return emit("GlobalAveragePool");
     if (op.reduction != Reduction::kSum && emitter.model.opset < kOpsetOfReduceAxesInput) {
       return emit(op.name(), {{"axes", axes}});
     }
@@ -132,9 +140,11 @@ bool needs_newer_opset(const Node& node) {
 
 }  // namespace
 
-std::string emit_operator(Emitter& emitter, const Op& op, std::vector<std::string> inputs,
-                          DType dtype, size_t rank) {
-  return std::visit(OperatorEmitter{emitter, std::move(inputs), dtype, rank}, op);
+std::string emit_operator(Emitter& emitter, const Graph& graph, const Node& node,
+                          std::vector<std::string> inputs, DType dtype) {
+  return std::visit(OperatorEmitter{emitter, std::move(inputs), dtype, graph[node.inputs[0]].shape,
+                                    graph[node.output].shape},
+                    node.op);
 }
 
 int64_t opset_for(const Graph& graph) {

@@ -64,7 +64,11 @@ std::string Emitter::quantization_node(std::string_view type, const std::string&
   const std::vector<int32_t>& zeros = encoding.zero_points;
   if (encoding.dtype != DType::kInt32 ||
       std::count(zeros.begin(), zeros.end(), 0) != std::ssize(zeros)) {
-    inputs.push_back(literal(quantized({shape, zeros}, {encoding.dtype})));
+    Tensor tensor = quantized({shape, zeros}, {encoding.dtype});
+    // In its mode for processors without VNNI, it fails on int8 zero points that weights share.
+    inputs.push_back(encoding.dtype == DType::kInt8
+                         ? initializer({}, std::make_shared<const Tensor>(std::move(tensor)))
+                         : literal(std::move(tensor)));
   }
   Attributes attributes;
   if (encoding.is_per_axis()) attributes["axis"] = int64_t{encoding.axis};

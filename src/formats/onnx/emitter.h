@@ -50,9 +50,9 @@ class Emitter {
   std::map<std::tuple<DType, Shape, std::string>, std::string> literals_;
 };
 
-/// Emits an operator that works in `dtype` and gives `rank` axes. Returns its output.
-std::string emit_operator(Emitter& emitter, const Op& op, std::vector<std::string> inputs,
-                          DType dtype, size_t rank);
+/// Emits a node's operator, without its clamp, on inputs of the type `dtype`. Returns its output.
+std::string emit_operator(Emitter& emitter, const Graph& graph, const Node& node,
+                          std::vector<std::string> inputs, DType dtype);
 
 /// The oldest opset that we write in which the graph can be stated.
 int64_t opset_for(const Graph& graph);
