@@ -17,9 +17,9 @@ function(dunnock_tests folder)
   add_dependencies(test_programs ${folder}_test)
 endfunction()
 
-add_executable(save_onnx formats/tools/save_onnx.cc)
-target_link_libraries(save_onnx PRIVATE dunnock_test_support dunnock_formats dunnock_passes)
-add_dependencies(test_programs save_onnx)
+add_executable(save_cases formats/tools/save_cases.cc)
+target_link_libraries(save_cases PRIVATE dunnock_test_support dunnock_formats dunnock_passes)
+add_dependencies(test_programs save_cases)
 
 dunnock_tests(core)
 dunnock_tests(graph)

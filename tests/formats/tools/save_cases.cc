@@ -1,10 +1,8 @@
-// Writes files for test_onnx_export.py to give to other runtimes.
-//   save_onnx FOLDER      seeded graphs of every operator, with raw inputs and outputs beside them
-//   save_onnx MODEL OUT   a model as it is saved
+// Writes seeded graphs of every operator into a folder, with raw inputs and outputs beside them,
+// for test_onnx_export.py to give to ONNX Runtime.
 #include <fmt/core.h>
 
 #include "core/files.h"
-#include "formats/read_model.h"
 #include "formats/write_onnx.h"
 #include "graph/reference.h"
 #include "passes/pipeline.h"
@@ -12,10 +10,6 @@
 
 namespace dunnock::testing {
 namespace {
-
-void save(const Graph& graph, const std::string& path) {
-  write_file(path, write_onnx(to_channels_first(normalize(graph))));
-}
 
 void save_tensors(const std::vector<Tensor>& tensors, const std::string& stem) {
   for (size_t i = 0; i < tensors.size(); ++i)
@@ -28,7 +22,7 @@ void save_cases(std::string_view folder) {
       const Case test =
           random_operator(family, seed, {.quantized = seed % 2 == 0, .max_elements = 1000});
       const std::string stem = fmt::format("{}/{}-{}", folder, family, seed);
-      save(test.graph, stem + ".onnx");
+      write_file(stem + ".onnx", write_onnx(to_channels_first(normalize(test.graph))));
       save_tensors(test.inputs, stem + ".input");
       save_tensors(run_reference(test.graph, test.inputs), stem + ".output");
     }
@@ -39,7 +33,6 @@ void save_cases(std::string_view folder) {
 }  // namespace dunnock::testing
 
 int main(int count, char** arguments) {
-  if (count == 2) dunnock::testing::save_cases(arguments[1]);
-  if (count == 3) dunnock::testing::save(dunnock::read_model(arguments[1]), arguments[2]);
-  return count == 2 || count == 3 ? 0 : 2;
+  if (count != 2) return 2;
+  dunnock::testing::save_cases(arguments[1]);
 }
