@@ -11,6 +11,7 @@
   COMMAND(run)                    \
   COMMAND(eval)                   \
   COMMAND(quantize)               \
+  COMMAND(verify)                 \
   COMMAND(bench)                  \
   COMMAND(convert)
 // clang-format on

@@ -106,6 +106,9 @@ struct VerifyReport {
 /// Compares the model with the reference, on every instruction set that this machine runs.
 VerifyReport verify(const Model& model, const VerifyOptions& options = {});
 
+/// The first mismatch in words: where it is, both values, and the seed. Empty if there is none.
+std::string describe_mismatch(const VerifyReport& report);
+
 /// What rounding activations costs in one layer. It says nothing of whether a kernel is right.
 struct LayerError {
   std::string layer;

@@ -1,5 +1,6 @@
 // verify() must catch and locate faults, also those that an error threshold lets through.
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -239,7 +240,12 @@ TEST(PlantedFaults, AreLocatedInAThirtyLayerNetwork) {
   ASSERT_TRUE(report.first_mismatch);
   EXPECT_EQ(report.first_mismatch->layer, "conv17");
   EXPECT_EQ(report.first_mismatch->element, (Shape{0, 0, 1, 1}));
-  EXPECT_EQ(std::abs(report.first_mismatch->actual - report.first_mismatch->expected), 50);
+  const double expected = report.first_mismatch->expected;
+  EXPECT_EQ(describe_mismatch(report),
+            fmt::format("the first mismatch is in conv17 ('layer17', Conv 1x1)\n"
+                        "  at [0,0,1,1]: expected {}, but faulty gave {}\n"
+                        "  check 'alone', on generated sample 0, seed 7",
+                        expected, expected > 0 ? expected - 50 : expected + 50));
 }
 
 TEST(PlantedFaults, AreLocatedInsideAFusedGroup) {

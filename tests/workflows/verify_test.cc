@@ -12,11 +12,7 @@ namespace {
 ::testing::AssertionResult has_no_mismatch(const Graph& graph, uint64_t seed) {
   const VerifyReport report = verify(model_of(graph), {.samples = 2, .seed = seed});
   if (!report.first_mismatch) return ::testing::AssertionSuccess();
-  const Mismatch& first = *report.first_mismatch;
-  return ::testing::AssertionFailure()
-         << "seed " << seed << ": " << first.name << " (" << first.op << "), "
-         << name_of(first.check) << " on " << first.backend << " with " << first.input
-         << ": expected " << first.expected << ", got " << first.actual;
+  return ::testing::AssertionFailure() << describe_mismatch(report);
 }
 
 TEST(Verify, FindsNoMismatchInRandomOperators) {

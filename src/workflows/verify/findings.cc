@@ -1,7 +1,10 @@
 #include "workflows/verify/findings.h"
 
+#include <fmt/core.h>
+
 #include <array>
 
+#include "core/text.h"
 #include "graph/print.h"
 #include "passes/layer_names.h"
 
@@ -29,6 +32,21 @@ std::string_view name_of(Check check) {
   constexpr std::array kNames = {"alone",      "in_plan",     "boundaries",
                                  "all_inputs", "real_result", "whole_model"};
   return kNames[static_cast<size_t>(check)];
+}
+
+std::string describe_mismatch(const VerifyReport& report) {
+  if (!report.first_mismatch) return "";
+  const Mismatch& first = *report.first_mismatch;
+  std::string place = first.check == Check::kWholeModel
+                          ? fmt::format("the output '{}'", first.name)
+                          : fmt::format("{} ('{}', {})", first.layer, first.name, first.op);
+  if (!first.fused_with.empty()) place += ", fused with " + listed(first.fused_with);
+  return fmt::format(
+      "the first mismatch is in {}\n"
+      "  at {}: expected {}, but {} gave {}\n"
+      "  check '{}', on {}, seed {}",
+      place, to_string(first.element), static_cast<float>(first.expected), first.backend,
+      static_cast<float>(first.actual), name_of(first.check), first.input, report.seed);
 }
 
 bool only_moves(const Node& node) {

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "dunnock/verify.h"
 #include "graph/check.h"
 #include "workflows/model_state.h"
@@ -62,7 +62,7 @@ std::vector<Node> default_nodes(const Shape& input) {
 Node default_node(const OperatorSpec& spec) {
   std::vector<std::string> names;
   for (const Node& node : default_nodes(spec.shapes.empty() ? Shape{} : spec.shapes[0])) {
-    if (strcasecmp(node.name.c_str(), spec.name.c_str()) == 0) return node;
+    if (lower_case(node.name) == lower_case(spec.name)) return node;
     names.push_back(node.name);
   }
   std::sort(names.begin(), names.end());
