@@ -7,17 +7,34 @@
 /// The kernels say what is inlined, so that their speed and stack do not depend on -Os or -O2.
 #define DUNNOCK_INLINE inline __attribute__((always_inline))
 #define DUNNOCK_NOINLINE __attribute__((noinline))
+#if defined(__clang__)
+#define DUNNOCK_UNROLL _Pragma("unroll 4")
+#elif __GNUC__ >= 8
+#define DUNNOCK_UNROLL _Pragma("GCC unroll 4")
+#else
+#define DUNNOCK_UNROLL
+#endif
 
 namespace dunnock {
 namespace firmware {
 
-/// [first, end). An image's rows count on through its batch; any other tensor is one row.
+/// [first, end). An image's rows count on through its batch. Any other tensor is one row.
 struct Rows {
   int32_t first;
   int32_t end;
 
   DUNNOCK_INLINE int32_t count() const { return end - first; }
 };
+
+/// For addresses that the compiler of the model has aligned for T.
+template <typename T>
+DUNNOCK_INLINE T* as(void* address) {
+  return static_cast<T*>(address);
+}
+template <typename T>
+DUNNOCK_INLINE const T* as(const void* address) {
+  return static_cast<const T*>(address);
+}
 
 /// A tensor in Memory::bytes(). Its rows lie kStride elements apart, in a ring of kRingRows unless
 /// that is 0. The rows of one call never straddle the ring's end.
@@ -28,7 +45,7 @@ struct Buffer {
   static DUNNOCK_INLINE T* row(int32_t y) {
     constexpr uint32_t kDivisor = kRingRows == 0 ? 1 : kRingRows;
     if (kRingRows != 0) y = static_cast<int32_t>(static_cast<uint32_t>(y) % kDivisor);
-    return reinterpret_cast<T*>(Memory::bytes() + kOffset) + y * kStride;
+    return as<T>(Memory::bytes() + kOffset) + y * kStride;
   }
 };
 
@@ -36,14 +53,12 @@ struct Buffer {
 template <int32_t Input, int32_t Output, int32_t Size = 1, int32_t Stride = 1, int32_t Pad = 0,
           int32_t Dilation = 1>
 struct Slide {
-  enum : int32_t {
-    kInput = Input,
-    kOutput = Output,
-    kSize = Size,
-    kStride = Stride,
-    kPad = Pad,
-    kDilation = Dilation,
-  };
+  static constexpr int32_t kInput = Input;
+  static constexpr int32_t kOutput = Output;
+  static constexpr int32_t kSize = Size;
+  static constexpr int32_t kStride = Stride;
+  static constexpr int32_t kPad = Pad;
+  static constexpr int32_t kDilation = Dilation;
 
   static constexpr int32_t position(int32_t output, int32_t tap) {
     return output * Stride + tap * Dilation - Pad;

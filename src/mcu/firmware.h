@@ -6,12 +6,22 @@
 #include <string_view>
 #include <vector>
 
+#include "dunnock/error.h"
 #include "graph/graph.h"
 #include "mcu/embedded.h"
 #include "mcu/kernel.h"
 #include "schedule/row_schedule.h"
 
 namespace dunnock::mcu {
+
+/// The refusal of a budget that is too small.
+class DoesNotFit : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Kernels may load a whole word at a tensor's last byte.
+constexpr int64_t kSpareArenaBytes = 4;
 
 struct FirmwareOptions {
   /// One of target_names().
@@ -29,7 +39,9 @@ struct Layer {
   ValueId output;
   int64_t macs = 0;
   bool is_float = false;
-  /// Called in turn for each band of rows.
+  /// Otherwise its kernels do all in one call, as if the output were one row.
+  bool is_divisible = true;
+  /// Called in turn for each band of rows. The layer that reads the input's rows has none.
   std::vector<Kernel> kernels;
 };
 
@@ -50,15 +62,18 @@ struct Firmware {
   /// The least budget that the model fits.
   int64_t least_ram_bytes = 0;
 
-  int64_t arena_bytes() const { return schedule.arena_bytes; }
+  int64_t arena_bytes() const { return schedule.arena_bytes + kSpareArenaBytes; }
   int64_t ram_bytes() const { return arena_bytes() + stack_bytes; }
 };
 
 std::vector<std::string_view> target_names();
 
-/// Takes a normalized graph. Refuses a budget that is too small, with the least that would do and
-/// the layer that sets it.
+/// Takes a normalized graph. DoesNotFit gives the least RAM that would do, and the layer that
+/// sets it.
 Firmware plan_firmware(const Graph& model, const FirmwareOptions& options);
+
+/// A stage of several layers has a table in flash, with a layer and a row for each step.
+int64_t turn_bytes(const Stage& stage);
 
 /// What the header says beyond the graph.
 struct About {

@@ -19,6 +19,12 @@ struct Array {
   /// The fields of every element, one after another.
   Tensor values;
   int fields = 1;
+  /// How many of the first fields are one array.
+  int fields_in_array = 0;
+
+  int64_t bytes() const {
+    return fields > 1 ? 4 * values.size() : static_cast<int64_t>(values.bytes().size());
+  }
 };
 
 /// A tensor as a kernel reads or writes it: Layer::NAME::row(y).
@@ -30,12 +36,20 @@ struct Access {
   std::optional<int64_t> row_stride;
 };
 
+/// A part of the layer's scratch: Layer::NAME::row(0).
+struct ScratchPart {
+  std::string name;
+  DType dtype;
+  int64_t offset = 0;
+};
+
 /// The members of the struct that specializes the function.
 struct Kernel {
   /// A template in firmware/, called as function<Layer>(rows).
   std::string function;
   std::vector<std::string> headers;
   std::vector<Access> tensors;
+  std::vector<ScratchPart> scratch;
   /// Each becomes `using first = second`, after the constants. The struct calls itself Self.
   std::vector<std::pair<std::string, std::string>> types;
   std::vector<std::pair<std::string, int64_t>> constants;
@@ -45,6 +59,8 @@ struct Kernel {
   /// stands in `routines`, under a name that is equal where the code is.
   int64_t code_bytes = 0;
   std::map<std::string, int64_t> routines;
+  /// What it needs beyond the stack that is allowed to every kernel.
+  int64_t extra_stack_bytes = 0;
 };
 
 }  // namespace dunnock::mcu

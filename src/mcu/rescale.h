@@ -3,22 +3,21 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "core/requantization.h"
 #include "firmware/rescale.h"
 
 namespace dunnock::mcu {
 
-/// The fast formula, if one gives the right code for every sum that can occur.
-std::optional<firmware::Rescale> fit_rescale(const Requantization& requantization);
-
-/// The fast formula for every channel, or nothing. Where it can, it gives all the same multiplier
-/// and shift.
+/// The fast formula for every channel, right for each sum that can occur, or nothing. Where it can,
+/// it gives all channels the same multiplier and shift.
 std::optional<std::vector<firmware::Rescale>> fit_rescales(
     std::span<const Requantization> channels);
 
 /// The slower formula, which also settles ties.
-std::optional<firmware::WideRescale> fit_wide_rescale(const Requantization& requantization);
+std::optional<std::vector<firmware::WideRescale>> fit_wide_rescales(
+    std::span<const Requantization> channels);
 
 /// For a table of graph/integer_forms.h's pair_table: left_steps and right_steps are the output's
 /// steps for one step of each input.

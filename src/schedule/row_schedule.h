@@ -70,10 +70,11 @@ struct Stage {
   int64_t scratch_offset = 0;
 };
 
-/// Row y lies at offset + (y % kept_rows) * row_bytes. The rows of one band lie together.
+/// Row y lies at offset + y * row_bytes, with y taken modulo ring_rows unless that is 0. The rows
+/// of one band lie together.
 struct Place {
   int64_t offset = 0;
-  int64_t kept_rows = 0;
+  int64_t ring_rows = 0;
 };
 
 struct RowSchedule {

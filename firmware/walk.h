@@ -1,0 +1,58 @@
+// Nested loops over an output and two inputs, each with strides of its own. Moving data,
+// broadcasting and reducing are all such walks, and differ in what stands at the end.
+#pragma once
+
+#include "finish.h"
+
+namespace dunnock {
+namespace firmware {
+
+template <int32_t kSize, int32_t kOutputStride, int32_t kLeftStride, int32_t kRightStride,
+          class Inner>
+struct Axis {
+  template <typename T, typename Left, typename Right>
+  static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
+    for (int32_t i = 0; i < kSize; ++i) {
+      Inner::walk(output + i * kOutputStride, left + i * kLeftStride, right + i * kRightStride);
+    }
+  }
+};
+
+/// An axis that the left input follows in the order of L::indices().
+template <class L, int32_t kSize, int32_t kOutputStride, int32_t kLeftStride, class Inner>
+struct PickedAxis {
+  template <typename T, typename Left, typename Right>
+  static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
+    for (int32_t i = 0; i < kSize; ++i) {
+      Inner::walk(output + i * kOutputStride, left + L::indices()[i] * kLeftStride, right);
+    }
+  }
+};
+
+template <class L>
+DUNNOCK_NOINLINE void walk(Rows rows) {
+  for (int32_t y = rows.first; y < rows.end; ++y) {
+    L::Loops::walk(L::Output::row(y), L::Left::row(y), L::Right::row(y));
+  }
+}
+
+/// The end of a walk with one input.
+template <class L>
+struct Mapped {
+  template <typename T, typename Left, typename Right>
+  static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right*) {
+    *output = L::Finish::apply(0, *left);
+  }
+};
+
+/// The end of a walk with two.
+template <class Function>
+struct Paired {
+  template <typename T, typename Left, typename Right>
+  static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
+    *output = Function::of(*left, *right);
+  }
+};
+
+}  // namespace firmware
+}  // namespace dunnock

@@ -1,0 +1,113 @@
+#include "mcu/device_graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+
+namespace dunnock::mcu {
+namespace {
+
+bool is_dropped_edge(const Value& outer, const Value& inner) {
+  return !outer.is_quantized() && !inner.is_constant() &&
+         (inner.is_quantized() || outer.encoding.dtype == DType::kFloat16);
+}
+
+/// Moves each input past its one reader, if that is a node for which `is_edge` holds.
+template <typename IsEdge>
+void drop_input_edges(Graph& graph, IsEdge&& is_edge) {
+  const Uses uses(graph);
+  for (ValueId& input : graph.inputs) {
+    const int reader = uses.sole_reader(input);
+    if (reader == Uses::kNone || !is_edge(graph.nodes[reader])) continue;
+    const ValueId inner = graph.nodes[reader].output;
+    graph[inner].name = graph[input].name;
+    input = inner;
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return std::ranges::find(graph.inputs, node.output) != graph.inputs.end();
+  });
+}
+
+/// A clamp on an edge is part of the model unless the codes imply it.
+bool only_converts(const Graph& graph, const Node& node, ValueId inner) {
+  const Encoding& encoding = graph[inner].encoding;
+  const bool is_implied = inner == node.output && encoding.is_quantized() &&
+                          encoding.codes(node.clamp) == encoding.codes();
+  return node.is<Identity>() && (node.clamp.is_open() || is_implied);
+}
+
+void drop_output_edges(Graph& graph) {
+  const Uses uses(graph);
+  std::vector<bool> is_dropped(graph.values.size());
+  for (ValueId& output : graph.outputs) {
+    if (uses.writer[output] == Uses::kNone || !uses.readers[output].empty()) continue;
+    const Node& node = graph.nodes[uses.writer[output]];
+    const ValueId inner = node.inputs[0];
+    if (!only_converts(graph, node, inner) || !is_dropped_edge(graph[output], graph[inner]))
+      continue;
+    if (uses.writer[inner] != Uses::kNone) graph[inner].name = graph[output].name;
+    is_dropped[std::exchange(output, inner)] = true;
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) { return is_dropped[node.output]; });
+}
+
+void check_rows_input(const Graph& graph) {
+  const Shape& shape = graph[graph.inputs.at(0)].shape;
+  if (graph.inputs.size() != 1 || shape.size() != 4 || shape[0] != 1) {
+    refuse("only a model whose one input is one image can read it by rows, but this one has {}",
+           graph.inputs.size() == 1 ? "an input of the shape " + to_string(shape)
+                                    : fmt::format("{} inputs", graph.inputs.size()));
+  }
+}
+
+void check_types(const Graph& graph) {
+  const auto check = [&](ValueId id, bool takes_uint8) {
+    const Value& value = graph[id];
+    const DType dtype = value.encoding.dtype;
+    const bool is_code = dtype == DType::kInt8 || (takes_uint8 && dtype == DType::kUint8);
+    if (!value.is_constant() && !(value.is_quantized() ? is_code : dtype == DType::kFloat32)) {
+      refuse("the tensor '{}' is {}, but firmware computes in float32 and quantized int8",
+             value.name, to_string(value.encoding));
+    }
+    if (value.size() == 0)
+      refuse("the tensor '{}' is empty, which firmware cannot hold", value.name);
+  };
+  for (const ValueId input : graph.inputs) check(input, true);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) check(input, node.is<Identity>());
+    check(node.output, node.is<Identity>());
+  }
+}
+
+}  // namespace
+
+Graph device_graph(Graph model, bool input_by_rows) {
+  drop_input_edges(model, [&](const Node& node) {
+    return only_converts(model, node, node.output) &&
+           is_dropped_edge(model[node.inputs[0]], model[node.output]);
+  });
+  drop_output_edges(model);
+  if (input_by_rows) {
+    drop_input_edges(model, [&](const Node& node) {
+      return node.op == Op(Transpose{{0, 2, 3, 1}}) && node.clamp.is_open() &&
+             model[node.inputs[0]].encoding == model[node.output].encoding;
+    });
+    check_rows_input(model);
+  }
+  const Uses uses(model);
+  for (ValueId& output : model.outputs) {
+    if (uses.writer[output] == Uses::kNone)
+      output = model.add_node(model[output].name, Identity{}, {output});
+  }
+  check_types(model);
+  return model;
+}
+
+bool is_view(const Graph& graph, const Node& node) {
+  const Value& input = graph[node.inputs[0]];
+  return node.is<Reshape>() && node.clamp.is_open() && !input.is_constant() &&
+         input.encoding == graph[node.output].encoding;
+}
+
+}  // namespace dunnock::mcu

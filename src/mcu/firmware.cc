@@ -1,0 +1,159 @@
+#include "mcu/firmware.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "graph/print.h"
+#include "mcu/device_graph.h"
+#include "mcu/kernels/lowering.h"
+
+namespace dunnock::mcu {
+namespace {
+
+// Upper bounds, which the tests hold against builds by GCC at -O2 and -Os.
+constexpr int64_t kStackBytes = 320;
+constexpr int64_t kRunCodeBytes = 900;
+constexpr int64_t kCallCodeBytes = 64;
+
+/// Gathers the layers, and the workload that they are to the schedule.
+class Planner {
+ public:
+  explicit Planner(Firmware& firmware) : firmware_(firmware), graph_(firmware.graph) {
+    const Core* core = core_for(firmware.options.target);
+    firmware.tensor_of.assign(graph_.values.size(), -1);
+    for (const ValueId input : graph_.inputs) add_input(input);
+    for (const Node& node : graph_.nodes) {
+      // The last node is a layer in any case, since a schedule needs one.
+      if (is_view(graph_, node) && !(firmware.layers.empty() && &node == &graph_.nodes.back())) {
+        firmware.tensor_of[node.output] = firmware.tensor_of[node.inputs[0]];
+        continue;
+      }
+      within(fmt::format("node '{}' ({})", node.name, operator_name(graph_, node)), [&] {
+        const Site site{graph_, node, core};
+        add_layer(node, std::visit([&](const auto& op) { return lower(op, site); }, node.op));
+      });
+    }
+    for (const ValueId output : graph_.outputs) tensor(output).is_output = true;
+  }
+
+  const Workload& workload() const { return workload_; }
+
+  void build_kernels(const RowSchedule& schedule) {
+    for (const Stage& stage : schedule.stages) {
+      for (int task = stage.first_task; task < stage.end_task; ++task) {
+        firmware_.layers[task].kernels = lowerings_[task].kernels(stage.band);
+      }
+    }
+  }
+
+ private:
+  RowTensor& tensor(ValueId id) { return workload_.tensors[firmware_.tensor_of[id]]; }
+
+  int add_tensor(ValueId id) {
+    const int64_t rows = row_count(graph_[id].shape);
+    workload_.tensors.push_back({rows, graph_[id].bytes() / rows});
+    return firmware_.tensor_of[id] = static_cast<int>(workload_.tensors.size()) - 1;
+  }
+
+  void add_input(ValueId id) {
+    const int index = add_tensor(id);
+    if (!firmware_.options.input_by_rows) {
+      tensor(id).is_input = true;
+      return;
+    }
+    lowerings_.push_back(fixed_lowering({}, true, {}, {}));
+    workload_.tasks.push_back({.output = index, .is_ordered = true, .price = lowerings_[0].price});
+    firmware_.layers.push_back({graph_[id].name, "Input", id});
+  }
+
+  void add_layer(const Node& node, Lowering lowering) {
+    Task task{.output = add_tensor(node.output),
+              .is_divisible = lowering.is_divisible,
+              .price = lowering.price};
+    for (const auto& [value, rows] : lowering.reads) {
+      if (graph_[value].is_constant()) continue;
+      const bool has_same_rows = tensor(value).rows == row_count(graph_[value].shape);
+      task.reads.push_back({firmware_.tensor_of[value], has_same_rows ? rows : std::nullopt});
+    }
+    workload_.tasks.push_back(std::move(task));
+    const bool is_float = !graph_[node.output].is_quantized() ||
+                          (node.is<Identity>() && !graph_[node.inputs[0]].is_quantized());
+    firmware_.layers.push_back({node.name, describe(graph_, node), node.output,
+                                mac_count(graph_, node), is_float, lowering.is_divisible});
+    lowerings_.push_back(std::move(lowering));
+  }
+
+  Firmware& firmware_;
+  Graph& graph_;
+  Workload workload_;
+  std::vector<Lowering> lowerings_;
+};
+
+int64_t stack_bytes_of(const Firmware& firmware) {
+  int64_t extra = 0;
+  for (const Layer& layer : firmware.layers) {
+    for (const Kernel& kernel : layer.kernels) extra = std::max(extra, kernel.extra_stack_bytes);
+  }
+  return kStackBytes + round_up(extra, 8);
+}
+
+int64_t flash_bytes_of(const Firmware& firmware) {
+  constexpr int64_t kMostPadding = 7;
+  std::map<std::string, int64_t> shared;
+  int64_t bytes = kRunCodeBytes;
+  for (const Layer& layer : firmware.layers) {
+    bytes += kCallCodeBytes;
+    for (const Kernel& kernel : layer.kernels) {
+      bytes += kernel.code_bytes;
+      shared.insert(kernel.routines.begin(), kernel.routines.end());
+      for (const Array& array : kernel.arrays) bytes += array.bytes() + kMostPadding;
+      for (const Access& access : kernel.tensors) {
+        const Value& value = firmware.graph[access.value];
+        if (!value.is_constant()) continue;
+        shared[fmt::format("constant {}", access.value)] = value.bytes() + kMostPadding;
+      }
+    }
+  }
+  for (const auto& [name, size] : shared) bytes += size;
+  for (const Stage& stage : firmware.schedule.stages) {
+    if (stage.end_task - stage.first_task > 1) bytes += turn_bytes(stage) * std::ssize(stage.steps);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+int64_t turn_bytes(const Stage& stage) {
+  const int64_t last_row = std::ranges::max(stage.steps, {}, &Step::first_row).first_row;
+  return std::max<int64_t>(last_row, stage.end_task) <= UINT8_MAX ? 2 : 8;
+}
+
+Firmware plan_firmware(const Graph& model, const FirmwareOptions& options) {
+  Firmware firmware{options, device_graph(model, options.input_by_rows)};
+  Planner planner(firmware);
+  const std::vector<RowSchedule> schedules = row_schedules(planner.workload());
+
+  // The stack that a kernel needs does not depend on its band.
+  const RowSchedule& smallest = schedules.front();
+  planner.build_kernels(smallest);
+  firmware.stack_bytes = stack_bytes_of(firmware);
+  const int64_t reserved = firmware.stack_bytes + kSpareArenaBytes;
+  firmware.least_ram_bytes = smallest.arena_bytes + reserved;
+
+  std::optional<int64_t> arena_bytes;
+  if (options.ram_bytes) arena_bytes = *options.ram_bytes - reserved;
+  const RowSchedule* schedule = choose_schedule(schedules, arena_bytes);
+  if (schedule == nullptr) {
+    const Layer& layer = firmware.layers[smallest.fullest_task];
+    throw DoesNotFit(fmt::format(
+        "the model does not fit in {} bytes of RAM: it needs at least {}, at the layer '{}' ({})",
+        *options.ram_bytes, firmware.least_ram_bytes, layer.name, layer.operation));
+  }
+  firmware.schedule = *schedule;
+  planner.build_kernels(firmware.schedule);
+  ensure(stack_bytes_of(firmware) == firmware.stack_bytes, "the band does not change the stack");
+  firmware.flash_bytes = flash_bytes_of(firmware);
+  return firmware;
+}
+
+}  // namespace dunnock::mcu

@@ -1,0 +1,262 @@
+// The source of an export: constants, a struct for each kernel, and the order of the calls.
+
+#include <algorithm>
+#include <set>
+
+#include "mcu/kernels/finish.h"
+#include "mcu/print/text.h"
+
+namespace dunnock::mcu {
+namespace {
+
+class SourcePrinter {
+ public:
+  SourcePrinter(const Firmware& firmware, const About& about)
+      : firmware_(firmware),
+        graph_(firmware.graph),
+        about_(about),
+        name_(identifier_for(about.name)) {}
+
+  std::string print() {
+    print_beginning();
+    for (const Stage& stage : firmware_.schedule.stages) {
+      for (int layer = stage.first_task; layer < stage.end_task; ++layer) print_layer(layer, stage);
+    }
+    for (const Stage& stage : firmware_.schedule.stages) print_turns(stage);
+    text_.line("void run(const User& user) {{");
+    for (const Stage& stage : firmware_.schedule.stages) print_stage(stage);
+    text_.line("}}\n\n}}  // namespace\n");
+    print_interface();
+    print_self_test(firmware_, name_, text_);
+    return text_.take();
+  }
+
+ private:
+  void print_beginning() {
+    std::set<std::string> headers{"run.h", "self_test.h"};
+    for (const Layer& layer : firmware_.layers) {
+      for (const Kernel& kernel : layer.kernels)
+        headers.insert(kernel.headers.begin(), kernel.headers.end());
+    }
+    text_.line("// Exported by dunnock. See {0}.h.\n\n#include \"{0}.h\"\n", name_);
+    for (const std::string& header : headers) text_.line("#include \"dunnock/{}\"", header);
+    text_.line(R"(
+#ifndef {1}_ARENA_ATTRIBUTE
+#define {1}_ARENA_ATTRIBUTE
+#endif
+uint8_t {0}_arena[{1}_ARENA_BYTES] __attribute__((aligned(4))) {1}_ARENA_ATTRIBUTE;
+
+namespace {{
+
+using namespace dunnock::firmware;
+using User = Callbacks<{2}>;
+
+struct Arena {{
+  static DUNNOCK_INLINE uint8_t* bytes() {{ return {0}_arena; }}
+}};
+)",
+               name_, upper_case(name_),
+               firmware_.options.input_by_rows ? element_type(graph_.inputs[0]) : "void");
+  }
+
+  std::string_view element_type(ValueId id) const { return c_type(graph_[id].encoding.dtype); }
+  const Place& place_of(ValueId id) const {
+    return firmware_.schedule.places[firmware_.tensor_of[id]];
+  }
+
+  std::string buffer_type(const Access& access) const {
+    const Value& value = graph_[access.value];
+    const int64_t offset = access.offset * static_cast<int64_t>(size_of(value.encoding.dtype));
+    const int64_t stride = access.row_stride.value_or(row_length(value.shape));
+    const std::string_view type = element_type(access.value);
+    if (value.is_constant()) {
+      return fmt::format("Buffer<const {}, Constant{}, {}, {}>", type, access.value, offset,
+                         stride);
+    }
+    const Place& place = place_of(access.value);
+    return fmt::format("Buffer<{}, Arena, {}, {}{}>", type, place.offset + offset, stride,
+                       place.ring_rows > 0 ? fmt::format(", {}", place.ring_rows) : "");
+  }
+
+  void print_constant(ValueId id) {
+    if (!graph_[id].is_constant() || !printed_constants_.insert(id).second) return;
+    text_.array(fmt::format("constant_{}", id),
+                {.element_type = std::string(element_type(id)), .values = *graph_[id].constant});
+    text_.line(R"(struct Constant{0} {{
+  static DUNNOCK_INLINE const uint8_t* bytes() {{ return as<uint8_t>(constant_{0}); }}
+}};)",
+               id);
+  }
+
+  void print_kernel(const Kernel& kernel, const std::string& suffix, const Stage& stage) {
+    for (const Access& access : kernel.tensors) print_constant(access.value);
+    for (const Array& array : kernel.arrays) text_.array(array.name + "_" + suffix, array);
+    text_.line("struct Layer{0} {{\n  using Self = Layer{0};", suffix);
+    for (const Access& access : kernel.tensors) {
+      text_.line("  using {} = {};", access.name, buffer_type(access));
+    }
+    for (const ScratchPart& part : kernel.scratch) {
+      text_.line("  using {} = Buffer<{}, Arena, {}, 0>;", part.name, c_type(part.dtype),
+                 stage.scratch_offset + part.offset);
+    }
+    for (const auto& [name, value] : kernel.constants) {
+      text_.line("  static constexpr int32_t {} = {};", name, value);
+    }
+    for (const auto& [name, type] : kernel.types) text_.line("  using {} = {};", name, type);
+    for (const Array& array : kernel.arrays) {
+      text_.line("  static DUNNOCK_INLINE const {0}* {1}() {{ return {1}_{2}; }}",
+                 array.element_type, array.name, suffix);
+    }
+    text_.line("}};");
+  }
+
+  void print_layer(int index, const Stage& stage) {
+    const Layer& layer = firmware_.layers[index];
+    const Value& output = graph_[layer.output];
+    const auto suffix = [&](size_t kernel) {
+      return layer.kernels.size() == 1 ? std::to_string(index)
+                                       : fmt::format("{}_{}", index, kernel);
+    };
+    text_.line("// {} {} gives {}.", layer.operation, c_string(layer.name),
+               to_string(output.shape));
+    for (size_t i = 0; i < layer.kernels.size(); ++i)
+      print_kernel(layer.kernels[i], suffix(i), stage);
+
+    const int64_t rows = layer.is_divisible ? row_count(output.shape) : 1;
+    text_.line("DUNNOCK_NOINLINE void layer_{}(const User& user, int32_t row) {{", index);
+    text_.line("  using Output = {};", buffer_type({.value = layer.output}));
+    text_.line("  const Rows rows = band_from<{}, {}>(row);", std::min(stage.band, rows), rows);
+    if (layer.kernels.empty()) text_.line("  user.read<Output>(rows);");
+    for (size_t i = 0; i < layer.kernels.size(); ++i) {
+      text_.line("  {}<Layer{}>(rows);", layer.kernels[i].function, suffix(i));
+    }
+    text_.line("  user.report<Output, {}>({}, rows);\n}}\n", output.bytes() / rows, index);
+  }
+
+  void print_turns(const Stage& stage) {
+    if (stage.end_task - stage.first_task == 1) return;
+    std::vector<std::string> turns;
+    turns.reserve(stage.steps.size());
+    for (const Step& step : stage.steps)
+      turns.push_back(fmt::format("{{{}, {}}}", step.task, step.first_row));
+    text_.line("// The layers {} to {} take turns, and hand each other rows through rings.",
+               stage.first_task, stage.end_task - 1);
+    text_.line("const Turn<uint{}_t> turns_{}[] = {{", 4 * turn_bytes(stage), stage.first_task);
+    text_.list(turns);
+    text_.line("}};\n");
+  }
+
+  void print_stage(const Stage& stage) {
+    const int first = stage.first_task;
+    if (stage.end_task - first > 1) {
+      text_.line("  for (const auto& turn : turns_{}) {{", first);
+      text_.line(
+          "    const auto row = static_cast<int32_t>(turn.row);\n    switch (turn.layer) {{");
+      for (int layer = first; layer < stage.end_task; ++layer) {
+        text_.line("      {}: layer_{}(user, row); break;",
+                   layer + 1 < stage.end_task ? fmt::format("case {}", layer) : "default", layer);
+      }
+      text_.line("    }}\n  }}");
+    } else if (stage.steps.size() == 1) {
+      text_.line("  layer_{}(user, 0);", first);
+    } else {
+      const int64_t from = stage.steps.front().first_row;
+      const int64_t to = stage.steps.back().first_row;
+      text_.line("  for (int32_t row = {}; row {} {}; row {} {}) layer_{}(user, row);", from,
+                 from < to ? "<=" : ">=", to, from < to ? "+=" : "-=", stage.band, first);
+    }
+  }
+
+  void print_ports(std::string_view kind, std::string_view constness,
+                   const std::vector<ValueId>& ids) {
+    for (size_t i = 0; i < ids.size(); ++i) {
+      text_.line("{0}{1}* {2}_{3}(void) {{ return as<{1}>({2}_arena + {4}); }}", constness,
+                 element_type(ids[i]), name_, port_name(kind, i, ids.size()),
+                 place_of(ids[i]).offset);
+    }
+    text_.line("{}void* {}_{}_at(int index) {{", constness, name_, kind);
+    if (ids.empty()) text_.line("  static_cast<void>(index);");
+    for (size_t i = 0; i < ids.size(); ++i) {
+      text_.line("  if (index == {}) return {}_{}();", i, name_, port_name(kind, i, ids.size()));
+    }
+    text_.line("  return nullptr;\n}}\n");
+  }
+
+  void print_interface() {
+    if (!firmware_.options.input_by_rows) print_ports("input", "", graph_.inputs);
+    print_ports("output", "const ", graph_.outputs);
+    if (firmware_.options.input_by_rows) {
+      text_.line(
+          R"(void {0}_run({0}_row_reader read_row, void* context) {{ run({{read_row, nullptr, context}}); }}
+void {0}_run_observed({0}_row_reader read_row, {0}_observer observe, void* context) {{
+  run({{read_row, observe, context}});
+}}
+)",
+          name_);
+    } else {
+      text_.line(R"(void {0}_run(void) {{ run({{nullptr, nullptr, nullptr}}); }}
+void {0}_run_observed({0}_observer observe, void* context) {{ run({{nullptr, observe, context}}); }}
+)",
+                 name_);
+    }
+    std::vector<std::string> names(about_.classes.size());
+    std::ranges::transform(about_.classes, names.begin(), c_string);
+    if (!names.empty()) {
+      text_.line("const char* const {}_classes[] = {{", name_);
+      text_.list(names);
+      text_.line("}};\n");
+    }
+    print_layer_names();
+  }
+
+  /// As one array of characters, which a linker can drop. It may keep string literals.
+  void print_layer_names() {
+    text_.line("const char* {}_layer_name(int layer) {{", name_);
+    text_.line("  if (layer < 0 || layer >= {}_LAYER_COUNT) return nullptr;", upper_case(name_));
+    text_.line("  static const char names[] =");
+    for (const Layer& layer : firmware_.layers) {
+      text_.line("      {} \"\\0\"", c_string(layer.name.c_str()));
+    }
+    text_.line(R"(      ;
+  const char* name = names;
+  while (layer > 0) layer -= *name++ == '\0';
+  return name;
+}}
+)");
+  }
+
+  const Firmware& firmware_;
+  const Graph& graph_;
+  const About& about_;
+  std::string name_;
+  std::set<ValueId> printed_constants_;
+  Text text_;
+};
+
+/// Adds the headers of firmware/ that a text includes, and those that they include.
+void add_included(std::string_view text, std::string_view directive,
+                  std::set<std::string>& headers) {
+  for (size_t at = text.find(directive); at != std::string_view::npos;
+       at = text.find(directive, at)) {
+    at += directive.size();
+    const std::string header(text.substr(at, text.find('"', at) - at));
+    if (headers.insert(header).second)
+      add_included(embedded_file("firmware/" + header), "\n#include \"", headers);
+  }
+}
+
+}  // namespace
+
+std::vector<SourceFile> print_firmware(const Firmware& firmware, const About& about) {
+  const std::string stem = "src/" + identifier_for(about.name);
+  std::vector<SourceFile> files{{stem + ".h", print_header(firmware, about)},
+                                {stem + ".cpp", SourcePrinter(firmware, about).print()}};
+  std::set<std::string> headers;
+  add_included(files.back().text, "\n#include \"dunnock/", headers);
+  for (const std::string& header : headers) {
+    files.push_back({"src/dunnock/" + header, std::string(embedded_file("firmware/" + header))});
+  }
+  return files;
+}
+
+}  // namespace dunnock::mcu
