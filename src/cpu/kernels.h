@@ -147,6 +147,27 @@ struct PoolCall {
   std::byte* output;
 };
 
+/// Some 4x4 tiles of one block of a float image, numbered row by row.
+struct WinogradCall {
+  int32_t first_tile;
+  int32_t tiles;
+  int32_t tiles_across;
+  /// [point][tile][lane].
+  std::byte* points;
+  int64_t point_bytes;
+
+  /// The input when spreading, and the output when gathering.
+  std::byte* image;
+  int32_t height;
+  int32_t width;
+  // For spreading.
+  int32_t pad_top;
+  int32_t pad_left;
+  // For gathering. The residual may be null.
+  const Epilogue* epilogue;
+  const std::byte* residual;
+};
+
 /// Two inputs of `pixels` pixels. An input whose step is 0 repeats one pixel.
 struct PairCall {
   const std::byte* a;
@@ -169,12 +190,20 @@ struct WeightedSum {
 
 enum class FloatUnary : uint8_t {
   kIdentity,
+  kAbs,
+  kElu,
+  kErf,
   kExp,
+  kGelu,
+  kGeluTanh,
   kHardSigmoid,
   kHardSwish,
   kLeakyRelu,
+  kNeg,
+  kReciprocal,
   kSigmoid,
   kSilu,
+  kSqrt,
   kTanh
 };
 enum class FloatBinary : uint8_t { kAdd, kDiv, kMax, kMin, kMul, kPRelu, kSub };
@@ -212,9 +241,17 @@ struct Kernels {
   void (*weighted_sum)(const WeightedSum&, const PairCall&);
   /// (a - a_zero) * (b - b_zero), and then the epilogue.
   void (*product)(int32_t a_zero, int32_t b_zero, const Epilogue&, const PairCall&);
-  void (*look_up)(const uint8_t* table, const uint8_t* input, uint8_t* output, int64_t count);
+  /// Softmax of `rows` plain rows of `count`. Exact.
+  void (*softmax_rows)(const float* input, float* output, int64_t rows, int64_t count);
+  /// One block out: factor times the sum of each pixel's channels, in all lanes.
+  void (*sum_channels)(const std::byte* input, int64_t block_bytes, int64_t channels,
+                       int64_t pixels, float factor, std::byte* output);
+  /// To and from the 36 points of Winograd's F(4x4, 3x3).
+  void (*winograd_spread)(const WinogradCall&);
+  void (*winograd_gather)(const WinogradCall&);
 
-  // These three are exact.
+  // These four are exact.
+  void (*look_up)(const uint8_t* table, const uint8_t* input, uint8_t* output, int64_t count);
   void (*quantize)(const float* input, uint8_t* output, int64_t count, float scale, int32_t zero);
   void (*dequantize)(const uint8_t* input, float* output, int64_t count, float scale, int32_t zero);
   /// Between int8 codes and bytes, in either direction.

@@ -79,8 +79,27 @@ bool lower_window(Planner& planner, int index, Reduction reduction, const Window
   return true;
 }
 
+bool lower_channel_sum(Planner& planner, int index) {
+  const Node& node = planner.graph.nodes[index];
+  const Reduction reduction = node.as<Reduce>()->reduction;
+  if (planner.graph[node.output].is_quantized() || reduction == Reduction::kMax ||
+      reduction == Reduction::kMin)
+    return false;
+  const Stored input = planner.read(node.inputs[0], Arrangement::kBlocked);
+  const Stored output = planner.create(node.output, Arrangement::kBlocked);
+  const float factor = reduction == Reduction::kMean ? 1 / static_cast<float>(input.channels) : 1;
+  const auto run = [=, kernel = planner.kernels.sum_channels](const Work& work) {
+    kernel(work[input.buffer], input.block_bytes, input.channels, input.pixels, factor,
+           work[output.buffer]);
+  };
+  planner.add({{"sum"}, run}, {input.buffer, output.buffer});
+  planner.complete({index}, requantized(planner, node, 0, output));
+  return true;
+}
+
 void float_softmax(const Kernels& kernels, const float* input, float* output, int64_t rows,
                    int64_t count, int64_t stride) {
+  if (stride == 1) return kernels.softmax_rows(input, output, rows, count);
   const auto for_each_row = [&](auto visit) {
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t first = row / stride * count * stride + row % stride;
@@ -120,6 +139,7 @@ bool lower_reduce(Planner& planner, int index) {
   if (reduce.axes.empty()) return false;
   const size_t first = reduce.axes.front();
   const size_t end = reduce.axes.back() + 1;
+  if (first + 1 == shape.size()) return lower_channel_sum(planner, index);
   if (end == shape.size() || end - first != reduce.axes.size()) return false;
   const ImageShape image{extent(shape, 0, first), extent(shape, first, end),
                          extent(shape, end, shape.size() - 1), shape.back()};

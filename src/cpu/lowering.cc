@@ -35,16 +35,6 @@ void lower_to_reference(Planner& planner, int index) {
   planner.complete({index}, output);
 }
 
-bool has_kernel_types(const Graph& graph, const Node& node) {
-  const Value& output = graph[node.output];
-  if (!is_flipped(output) && output.encoding != Encoding{}) return false;
-  return std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
-    const Value& input = graph[id];
-    return input.is_constant() || (input.encoding.dtype == output.encoding.dtype &&
-                                   input.is_quantized() == output.is_quantized());
-  });
-}
-
 bool lower_to_kernel(Planner& planner, int index) {
   const Graph& graph = planner.graph;
   const Node& node = graph.nodes[index];
@@ -52,10 +42,11 @@ bool lower_to_kernel(Planner& planner, int index) {
   const auto is_constant = [&](ValueId id) { return graph[id].is_constant(); };
   if (is_empty(node.output) || std::any_of(node.inputs.begin(), node.inputs.end(), is_empty))
     return false;
-  if (is_constant(node.inputs[0]) && !node.is<Binary>() && !node.is<Concat>()) return false;
+  if (is_constant(node.inputs[0]) && node.inputs.size() == 1) return false;
   if (node.is<Identity>()) return lower_identity(planner, index);
   if (!has_kernel_types(graph, node)) return false;
   if (node.is<Conv>() || node.is<Dense>()) return lower_layer(planner, index);
+  if (node.is<MatMul>()) return lower_matmul(planner, index);
   if (node.is<Pool>()) return lower_pool(planner, index);
   if (node.is<Reduce>()) return lower_reduce(planner, index);
   if (node.is<Softmax>()) return lower_softmax(planner, index);
@@ -66,12 +57,22 @@ bool lower_to_kernel(Planner& planner, int index) {
 
 }  // namespace
 
+bool has_kernel_types(const Graph& graph, const Node& node) {
+  const Value& output = graph[node.output];
+  if (!is_flipped(output) && output.encoding != Encoding{}) return false;
+  return std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+    const Value& input = graph[id];
+    return input.is_constant() || (input.encoding.dtype == output.encoding.dtype &&
+                                   input.is_quantized() == output.is_quantized());
+  });
+}
+
 Plan compile(const Graph& graph, const EngineOptions& options) {
   Planner planner(graph, options);
   // A fused step completes a later node as well.
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
-    if (planner.has(node.output)) continue;
+    if (planner.has_completed(index)) continue;
     within(fmt::format("node '{}'", node.name), [&] {
       if (!lower_to_kernel(planner, index)) lower_to_reference(planner, index);
     });

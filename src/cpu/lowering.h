@@ -8,6 +8,7 @@
 namespace dunnock::cpu {
 
 bool lower_layer(Planner& planner, int index);
+bool lower_matmul(Planner& planner, int index);
 bool lower_pool(Planner& planner, int index);
 bool lower_reduce(Planner& planner, int index);
 bool lower_softmax(Planner& planner, int index);
@@ -15,6 +16,19 @@ bool lower_identity(Planner& planner, int index);
 bool lower_unary(Planner& planner, int index);
 bool lower_binary(Planner& planner, int index);
 bool lower_movement(Planner& planner, int index);
+
+/// Whether the node's activations are all float32, or all int8.
+bool has_kernel_types(const Graph& graph, const Node& node);
+
+/// Maps a whole number of blocked pixels exactly, and any other length up to the next vector.
+using ElementMap = std::function<void(const std::byte* from, std::byte* to, int64_t bytes)>;
+
+/// A Unary's function or, for any other node, what takes its input number `input` to the output's
+/// encoding and clamp. Empty if that changes nothing.
+ElementMap element_map(Planner& planner, const Node& node, size_t input = 0);
+
+/// Adds a step that maps all of a tensor's memory, whatever its arrangement, unless `map` is empty.
+Stored add_map(Planner& planner, const ElementMap& map, const Stored& input);
 
 /// Takes values of one of the node's inputs to its output's encoding and clamp. Adds no step, and
 /// returns `stored`, if that changes nothing.

@@ -28,6 +28,17 @@ uint8_t share_of_round(int32_t weight, int round) {
   return static_cast<uint8_t>(std::clamp(weight, INT8_MIN, INT8_MAX));
 }
 
+/// Panels are as even as can be, since a narrow one reuses its inputs least.
+std::vector<Panel> even_panels(int64_t blocks, int most) {
+  const int64_t count = ceil_div(blocks, most);
+  std::vector<Panel> panels(count);
+  for (int64_t i = 0; i < count; ++i) {
+    panels[i].first_block = static_cast<int32_t>(blocks * i / count);
+    panels[i].blocks = static_cast<int32_t>(blocks * (i + 1) / count) - panels[i].first_block;
+  }
+  return panels;
+}
+
 bool is_plain_square(const Slide& slide, const Slide& other) {
   return slide.size == other.size && slide.stride == other.stride && slide.dilation == 1 &&
          std::max(slide.pad_before, slide.pad_after) < slide.size;
@@ -49,11 +60,29 @@ struct Layer::Word {
   int64_t whole_at = -1;
 };
 
+std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
+                               int64_t blocks, ConstantPool& pool) {
+  const std::span<int32_t> offsets = pool.allocate<int32_t>(depth);
+  for (int64_t channel = 0; channel < depth; ++channel)
+    offsets[channel] = static_cast<int32_t>(source.offset(0, channel));
+  const float no_bias = 0;
+  const Epilogue* epilogues = pool.keep(
+      std::vector(kernels.panel_blocks, float_epilogue(kernels, {&no_bias, 1}, {}, pool)));
+  std::vector<Panel> panels = even_panels(blocks, kernels.panel_blocks);
+  for (Panel& panel : panels) {
+    panel.steps = static_cast<int32_t>(depth);
+    panel.epilogues = epilogues;
+    panel.offsets = offsets.data();
+  }
+  return panels;
+}
+
 std::optional<Layer> Layer::of(const Graph& graph, const Node& node) {
   const Value& input = graph[node.inputs[0]];
   const Value& weights = graph[node.inputs[1]];
   const Value& bias = graph[node.inputs[2]];
   const Value& output = graph[node.output];
+  if (input.is_constant()) return std::nullopt;
   Layer layer;
   layer.clamp = node.clamp;
   layer.is_quantized = output.is_quantized();
@@ -185,21 +214,17 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
                                       ConstantPool& pool) const {
   const int64_t lanes = kernels.lanes;
   const int64_t group_outputs = output.channels / groups;
-  const int64_t blocks = ceil_div(output.channels, lanes);
-  const int64_t panel_count = ceil_div(blocks, panel_blocks);
   const size_t row_bytes = weights_->bytes().size() / output.channels;
-  std::vector<Panel> panels;
+  std::vector<Panel> panels = even_panels(ceil_div(output.channels, lanes), panel_blocks);
   std::vector<Word> panel_words;
   std::vector<uint32_t> weights;
-  for (int64_t index = 0; index < panel_count; ++index) {
-    // Panels are as even as can be, since a narrow one reuses its inputs least.
-    const int64_t first_block = blocks * index / panel_count;
-    const int64_t width = (blocks * (index + 1) / panel_count - first_block) * lanes;
-    const int64_t first = first_block * lanes;
+  for (Panel& panel : panels) {
+    const int64_t width = panel.blocks * lanes;
+    const int64_t first = panel.first_block * lanes;
     const int64_t end = std::min(first + width, output.channels);
     if (reading == Reading::kLanes) {
       panel_words = words(source, source_width, reading, first, first + 1);
-    } else if (groups > 1 || index == 0) {
+    } else if (groups > 1 || first == 0) {
       panel_words = words(source, source_width, reading, first / group_outputs * depth(),
                           ceil_div(end, group_outputs) * depth());
     }
@@ -230,12 +255,10 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
       offsets.push_back(panel_words[step / rounds_].offset);
     }
     weights.resize(offsets.size() * width);
-    panels.push_back({.first_block = static_cast<int32_t>(first_block),
-                      .blocks = static_cast<int32_t>(width / lanes),
-                      .steps = static_cast<int32_t>(offsets.size()),
-                      .epilogues = pack_epilogues(kernels, first_block, width / lanes, pool),
-                      .offsets = pool.keep(offsets),
-                      .weights = reinterpret_cast<const std::byte*>(pool.keep(weights))});
+    panel.steps = static_cast<int32_t>(offsets.size());
+    panel.epilogues = pack_epilogues(kernels, panel.first_block, panel.blocks, pool);
+    panel.offsets = pool.keep(offsets);
+    panel.weights = reinterpret_cast<const std::byte*>(pool.keep(weights));
   }
   return panels;
 }

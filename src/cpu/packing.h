@@ -9,6 +9,11 @@
 
 namespace dunnock::cpu {
 
+/// Panels, but for their weights, of a float product over `depth` channels of `source`, with no
+/// bias and no clamp.
+std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
+                               int64_t blocks, ConstantPool& pool);
+
 /// A Conv, or a Dense seen as a 1x1 Conv over its rows.
 class Layer {
  public:
@@ -38,6 +43,11 @@ class Layer {
   /// The parts of the call that are the same for every run.
   DepthwiseCall pack_depthwise(const Kernels& kernels, ConstantPool& pool) const;
 
+  /// For a float layer: [output channel][tap][input channel].
+  std::span<const float> float_weights() const { return weights_->values<float>(); }
+  const Epilogue* pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
+                                 ConstantPool& pool) const;
+
  private:
   struct Word;
 
@@ -46,8 +56,6 @@ class Layer {
   /// The word's weights for one output channel. A weight outside int8 is spread over `round`s.
   uint32_t word_weights(const Word& word, int64_t channel, int64_t group, int round) const;
   int32_t weight(int64_t channel, int64_t tap, int64_t input_index) const;
-  const Epilogue* pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
-                                 ConstantPool& pool) const;
 
   /// Floats, or int8 codes.
   std::shared_ptr<const Tensor> weights_;

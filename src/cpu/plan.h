@@ -59,6 +59,16 @@ struct Work {
     return {parts * thread / threads, parts * (thread + 1) / threads};
   }
 
+  /// Calls visit(outer, inner) for this thread's share of all such pairs, in order.
+  template <typename Visit>
+  void for_each_part(int64_t outers, int64_t inners, Visit&& visit) const {
+    auto [part, end] = share(outers * inners);
+    for (int64_t outer = part == 0 ? 0 : part / inners; part < end; ++outer) {
+      for (int64_t inner = part - outer * inners; inner < inners && part < end; ++inner, ++part)
+        visit(outer, inner);
+    }
+  }
+
   std::byte* operator[](BufferId buffer) const { return addresses[buffer]; }
   template <typename T>
   T* as(BufferId buffer) const {

@@ -30,7 +30,8 @@ Planner::Planner(const Graph& graph, const EngineOptions& options)
       uses(graph),
       kernels(kernels_for(options.isa)),
       threads(options.threads),
-      forms_(graph.values.size()) {
+      forms_(graph.values.size()),
+      is_complete_(graph.nodes.size()) {
   for (int index = 0; index < std::ssize(graph.inputs); ++index) {
     const ValueId id = graph.inputs[index];
     Stored stored = arrange(graph[id], Arrangement::kPlain);
@@ -143,6 +144,7 @@ BufferId Planner::add_buffer(Buffer buffer) {
 
 void Planner::add(Step step, const std::vector<BufferId>& buffers) {
   for (const BufferId buffer : buffers) {
+    if (buffer < 0) continue;
     Lifetime& lifetime = lifetimes_[buffer];
     lifetime.last = static_cast<int>(plan_.steps.size());
     if (lifetime.first == kUnused) lifetime.first = lifetime.last;
@@ -167,6 +169,7 @@ void Planner::add_sign_flip(BufferId from, BufferId to, int64_t count) {
 }
 
 void Planner::complete(std::vector<int> nodes, const Stored& result) {
+  for (const int node : nodes) is_complete_[node] = true;
   forms_[graph.nodes[nodes.back()].output] = {result};
   plan_.steps.back().info.nodes = std::move(nodes);
   plan_.steps.back().result = result;

@@ -29,6 +29,7 @@ class Planner {
 
   /// Whether a step so far has computed the value, or it needs none.
   bool has(ValueId id) const { return !forms_[id].empty() || graph[id].is_constant(); }
+  bool has_completed(int node) const { return is_complete_[node]; }
   /// Adds a step that rearranges the value if that is needed.
   Stored read(ValueId id, Arrangement arrangement, Access access = Access::kWithMargins);
   bool is_blocked(const Stored& stored) const;
@@ -45,7 +46,7 @@ class Planner {
   /// `bytes` bytes that repeat one element.
   BufferId filler(std::span<const std::byte> element, int64_t bytes);
 
-  /// `buffers` are all that the step touches.
+  /// `buffers` are all that the step touches, and -1 for any that it lacks.
   void add(Step step, const std::vector<BufferId>& buffers);
   void add_copies(std::string kernel, Copies copies, BufferId from, BufferId to);
   /// Records that the last step completed these nodes, the last of which gives `result`.
@@ -66,6 +67,7 @@ class Planner {
   Plan plan_;
   /// The copies that exist of each value.
   std::vector<std::vector<Stored>> forms_;
+  std::vector<bool> is_complete_;
   std::vector<Lifetime> lifetimes_;
 };
 

@@ -55,11 +55,6 @@ inline void product(int32_t a_zero, int32_t b_zero, const Epilogue& epilogue,
       });
 }
 
-inline void look_up(const uint8_t* table, const uint8_t* input, uint8_t* output, int64_t count) {
-  for (int64_t at = 0; at < count; at += kVectorBytes)
-    store(look_up_bytes(table, input + at), output + at);
-}
-
 /// Calls convert(from, to) on runs of kVectorBytes elements, and touches nothing past `count`.
 template <typename From, typename To, typename Convert>
 HWY_INLINE void convert_exactly(const From* input, To* output, int64_t count, Convert convert) {
@@ -71,6 +66,11 @@ HWY_INLINE void convert_exactly(const From* input, To* output, int64_t count, Co
   std::memcpy(last_input, input + at, (count - at) * sizeof(From));
   convert(last_input, last_output);
   std::memcpy(output + at, last_output, (count - at) * sizeof(To));
+}
+
+inline void look_up(const uint8_t* table, const uint8_t* input, uint8_t* output, int64_t count) {
+  convert_exactly(input, output, count,
+                  [&](const uint8_t* from, uint8_t* to) { store(look_up_bytes(table, from), to); });
 }
 
 inline void quantize(const float* input, uint8_t* output, int64_t count, float scale,

@@ -12,8 +12,14 @@ template <typename Elements, Reading kReading, int kBlocks, int kPixels>
 struct ConvTile {
   using Sums = typename Elements::Sum[kBlocks][kPixels];
 
+  // The first tiles of a panel fetch the weights that lie after its own, a share each. A narrow
+  // tile has no load to spare.
+  static constexpr bool kPrefetches = kBlocks > 1 && kPixels > 1;
+  static constexpr int kAheadBytes = kVectorBytes;
+
   static HWY_INLINE void accumulate(const Panel& panel, const std::byte* input,
-                                    const int32_t* pixel_offsets, Sums& sums) {
+                                    const int32_t* pixel_offsets, const std::byte* ahead,
+                                    Sums& sums) {
     ptrdiff_t offsets[kPixels];
     DUNNOCK_UNROLL
     for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -31,6 +37,10 @@ struct ConvTile {
             typename Elements::Weights(load(Elements::kSums, packed + block * kVectorBytes));
       }
       packed += kBlocks * kVectorBytes;
+      if constexpr (kPrefetches) {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += kAheadBytes;
+      }
       const std::byte* source = input + *step;
       // Otherwise the compiler keeps a pointer for each pixel, and runs out of registers.
       asm("" : "+r"(source));
@@ -84,7 +94,10 @@ struct ConvTile {
       is_usual &= epilogues[block].is_usual;
     }
 
+    const int64_t panel_bytes = int64_t{panel.steps} * kBlocks * kVectorBytes;
     for (int64_t pixel = first; pixel < end; pixel += kPixels) {
+      const int64_t fetched = (pixel - first) / kPixels * panel.steps * kAheadBytes;
+      const std::byte* ahead = panel.weights + (fetched < panel_bytes ? panel_bytes + fetched : 0);
       Sums sums;
       DUNNOCK_UNROLL
       for (int block = 0; block < kBlocks; ++block) {
@@ -94,9 +107,9 @@ struct ConvTile {
       }
       const int64_t at = pixel * Elements::kPixelSize;
       if constexpr (kReading == Reading::kWordInOrder) {
-        accumulate(panel, call.input + at, nullptr, sums);
+        accumulate(panel, call.input + at, nullptr, ahead, sums);
       } else {
-        accumulate(panel, call.input, call.pixel_offsets + pixel, sums);
+        accumulate(panel, call.input, call.pixel_offsets + pixel, ahead, sums);
       }
       if (!Elements::kAreBytes && call.residual != nullptr)
         add_residual(call.residual + at, call.output_block_bytes, sums);

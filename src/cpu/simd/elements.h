@@ -74,7 +74,7 @@ struct ByteElements {
     HWY_INLINE explicit Finisher(const Epilogue& epilogue) : formulas_(Formulas::of(epilogue)) {}
 
     HWY_INLINE void write_pixel(Sum sum, std::byte* output) const {
-      store(hn::DemoteTo(kPixelBytes, formulas_.multiply(sum)), output);
+      store(narrow(formulas_.multiply(sum)), output);
     }
 
     HWY_INLINE void write_group(const Sum* sums, std::byte* output) const {

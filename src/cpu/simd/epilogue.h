@@ -48,7 +48,7 @@ HWY_NOINLINE inline void finish_stored(const Epilogue& epilogue, const int32_t* 
   for (int at = 0; at < pixels * kLanes; at += kLanes) {
     const Ints bytes =
         clamp(formulas.apply(epilogue.kind, load(kInts, sums + at)), lowest, highest);
-    store(hn::DemoteTo(kPixelBytes, bytes), output + at);
+    store(narrow(bytes), output + at);
   }
   for (int i = 0; i < epilogue.correction_count; ++i) {
     correct(epilogue.corrections[i], sums, reinterpret_cast<uint8_t*>(output), pixels);

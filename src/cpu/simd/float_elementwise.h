@@ -9,9 +9,40 @@ namespace dunnock::cpu::DUNNOCK_ISA {
 
 HWY_INLINE Floats constant(float value) { return hn::Set(kFloats, value); }
 
+template <typename... Rest>
+HWY_INLINE Floats polynomial(Floats x, float constant_term, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return constant(constant_term);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, constant(constant_term));
+  }
+}
+
+/// Within 3e-7 of its value, but 0 below 2^-126 and infinite above 2^127. Highway's takes three
+/// times as long to get those ends right.
 HWY_INLINE Floats exponential(Floats x) {
-  // Highway's is defined up to 104, and has overflowed to infinity by 89.
-  return hn::Exp(kFloats, clamp(x, constant(-110), constant(89)));
+  const Floats bounded = clamp(x, constant(-88), constant(89));
+  // The sum is rounded to an integer, which lands in the low bits with the exponent's bias.
+  const Floats rounder = constant(0x1.8p23F + 127);
+  const Floats biased = hn::MulAdd(bounded, constant(1.44269504F), rounder);
+  const Floats doublings = hn::Sub(biased, rounder);
+  const Floats rest = hn::MulAdd(doublings, constant(2.12194440e-4F),
+                                 hn::MulAdd(doublings, constant(-0.693359375F), bounded));
+  return hn::Mul(polynomial(rest, 1, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720),
+                 hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, biased))));
+}
+
+/// 1 - erf(|x|), within 2e-7: formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Floats erf_tail(Floats x) {
+  const Floats t = hn::Div(constant(1), hn::MulAdd(hn::Abs(x), constant(0.3275911F), constant(1)));
+  const Floats series =
+      polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+  return hn::Mul(hn::Mul(series, t), exponential(hn::Neg(hn::Mul(x, x))));
+}
+
+HWY_INLINE Floats gelu(Floats x) {
+  const Floats tail = hn::Mul(erf_tail(hn::Mul(x, constant(0.70710678F))), constant(0.5F));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, constant(0)), tail, hn::Sub(constant(1), tail)));
 }
 
 HWY_INLINE Floats times_sigmoid(Floats factor, Floats x) {
@@ -38,6 +69,31 @@ inline void float_unary(FloatUnary function, const FloatOptions& shared_options,
   switch (function) {
     case FloatUnary::kIdentity:
       return map([](Floats x) { return x; });
+    case FloatUnary::kAbs:
+      return map([](Floats x) { return hn::Abs(x); });
+    case FloatUnary::kElu:
+      return map([&](Floats x) {
+        return hn::IfThenElse(
+            hn::Lt(x, constant(0)),
+            hn::Mul(hn::Expm1(kFloats, hn::Max(x, constant(-30))), constant(options.alpha)), x);
+      });
+    case FloatUnary::kErf:
+      return map([](Floats x) {
+        return hn::CopySignToAbs(hn::Abs(hn::Sub(constant(1), erf_tail(x))), x);
+      });
+    case FloatUnary::kGelu:
+      return map([](Floats x) { return gelu(x); });
+    case FloatUnary::kGeluTanh:
+      return map([](Floats x) {
+        return times_sigmoid(
+            x, hn::Mul(x, polynomial(hn::Mul(x, x), 1.59576912F, 1.59576912F * 0.044715F)));
+      });
+    case FloatUnary::kNeg:
+      return map([](Floats x) { return hn::Neg(x); });
+    case FloatUnary::kReciprocal:
+      return map([](Floats x) { return hn::Div(constant(1), x); });
+    case FloatUnary::kSqrt:
+      return map([](Floats x) { return hn::Sqrt(x); });
     case FloatUnary::kExp:
       return map([](Floats x) { return exponential(x); });
     case FloatUnary::kHardSigmoid:

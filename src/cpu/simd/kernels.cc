@@ -6,6 +6,8 @@
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/float_elementwise.h"
 #include "cpu/simd/pool.h"
+#include "cpu/simd/rows.h"
+#include "cpu/simd/winograd.h"
 
 namespace dunnock::cpu {
 
@@ -27,6 +29,10 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .float_binary = isa::float_binary,
     .weighted_sum = isa::weighted_sum,
     .product = isa::product,
+    .softmax_rows = isa::softmax_rows,
+    .sum_channels = isa::sum_channels,
+    .winograd_spread = isa::winograd_spread,
+    .winograd_gather = isa::winograd_gather,
     .look_up = isa::look_up,
     .quantize = isa::quantize,
     .dequantize = isa::dequantize,

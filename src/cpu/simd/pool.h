@@ -6,13 +6,31 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 
 template <typename Vector, typename Step>
-HWY_INLINE Vector fold_window(const PoolCall& call, const PoolWindow& window, Vector result,
-                              Step step) {
-  const std::byte* row = call.input + window.offset;
-  for (int y = 0; y < window.rows; ++y, row += call.row_bytes) {
-    for (int x = 0; x < window.columns; ++x) result = step(result, row + x * call.column_bytes);
+HWY_INLINE Vector fold_cells(const PoolCall& call, const std::byte* row, int rows, int columns,
+                             Vector result, Step step) {
+  for (int y = 0; y < rows; ++y, row += call.row_bytes) {
+    for (int x = 0; x < columns; ++x) result = step(result, row + x * call.column_bytes);
   }
   return result;
+}
+
+template <int kSize, typename Vector, typename Step>
+HWY_INLINE Vector fold_square(const PoolCall& call, const std::byte* corner, Vector result,
+                              Step step) {
+  DUNNOCK_UNROLL
+  for (int cell = 0; cell < kSize * kSize; ++cell)
+    result =
+        step(result, corner + cell / kSize * call.row_bytes + cell % kSize * call.column_bytes);
+  return result;
+}
+
+template <typename Vector, typename Step>
+HWY_INLINE Vector fold_window(const PoolCall& call, const PoolWindow& window, Vector start,
+                              Step step) {
+  const std::byte* corner = call.input + window.offset;
+  if (window.rows == 2 && window.columns == 2) return fold_square<2>(call, corner, start, step);
+  if (window.rows == 3 && window.columns == 3) return fold_square<3>(call, corner, start, step);
+  return fold_cells(call, corner, window.rows, window.columns, start, step);
 }
 
 template <typename Elements>

@@ -45,10 +45,10 @@ HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset)
 
 HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   uint8_t bytes[kVectorBytes];
-  store(hn::DemoteTo(kPixelBytes, a), bytes);
-  store(hn::DemoteTo(kPixelBytes, b), bytes + kLanes);
-  store(hn::DemoteTo(kPixelBytes, c), bytes + 2 * kLanes);
-  store(hn::DemoteTo(kPixelBytes, d), bytes + 3 * kLanes);
+  store(narrow(a), bytes);
+  store(narrow(b), bytes + kLanes);
+  store(narrow(c), bytes + 2 * kLanes);
+  store(narrow(d), bytes + 3 * kLanes);
   return load(kBytes, bytes);
 }
 

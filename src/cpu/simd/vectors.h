@@ -66,6 +66,11 @@ HWY_INLINE hn::Vec<Tag> broadcast(Tag tag, const void* from) {
 /// One pixel of a block of bytes.
 HWY_INLINE Ints widen(const void* from) { return hn::PromoteTo(kInts, load(kPixelBytes, from)); }
 
+/// Saturates. Highway 1.0's DemoteTo wraps what lies between 2^15 and 2^16.
+HWY_INLINE auto narrow(Ints values) {
+  return hn::DemoteTo(kPixelBytes, hn::Min(values, hn::Set(kInts, 255)));
+}
+
 /// Makes floats round toward zero while it lives.
 class RoundTowardZero {
  public:

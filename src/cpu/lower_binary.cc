@@ -1,0 +1,174 @@
+// Elementwise operators of two inputs.
+#include <algorithm>
+#include <optional>
+
+#include "cpu/formulas.h"
+#include "cpu/lowering.h"
+#include "graph/integer_forms.h"
+
+namespace dunnock::cpu {
+namespace {
+
+std::optional<FloatBinary> float_kernel(Binary::Function function) {
+  switch (function) {
+    case Binary::kAdd:
+      return FloatBinary::kAdd;
+    case Binary::kDiv:
+      return FloatBinary::kDiv;
+    case Binary::kMax:
+      return FloatBinary::kMax;
+    case Binary::kMin:
+      return FloatBinary::kMin;
+    case Binary::kMul:
+      return FloatBinary::kMul;
+    case Binary::kPRelu:
+      return FloatBinary::kPRelu;
+    case Binary::kSub:
+      return FloatBinary::kSub;
+    default:
+      return std::nullopt;
+  }
+}
+
+using PairKernel = std::function<void(const PairCall&)>;
+
+PairKernel float_pair_kernel(const Planner& planner, const Node& node) {
+  const Binary op = *node.as<Binary>();
+  const Clamp clamp = node.clamp;
+  const Kernels* kernels = &planner.kernels;
+  if (const auto function = float_kernel(op.function)) {
+    return [=](const PairCall& call) {
+      kernels->float_binary(*function, {.min = clamp.min, .max = clamp.max}, call);
+    };
+  }
+  return [=](const PairCall& call) {
+    for (int64_t pixel = 0; pixel < call.pixels; ++pixel) {
+      const auto* a = reinterpret_cast<const float*>(call.a + pixel * call.a_step);
+      const auto* b = reinterpret_cast<const float*>(call.b + pixel * call.b_step);
+      float* output = reinterpret_cast<float*>(call.output) + pixel * kernels->lanes;
+      for (int i = 0; i < kernels->lanes; ++i)
+        output[i] = std::clamp<double>(op.apply(a[i], b[i]).rounded(), clamp.min, clamp.max);
+    }
+  };
+}
+
+PairKernel byte_pair_kernel(Planner& planner, const Node& node) {
+  const Graph& graph = planner.graph;
+  const Kernels* kernels = &planner.kernels;
+  const Binary::Function function = node.as<Binary>()->function;
+  if (function == Binary::kMul) {
+    const ByteChannel channel{product_requantization(graph, node)};
+    return [=, a_zero = zero_byte(graph[node.inputs[0]]), b_zero = zero_byte(graph[node.inputs[1]]),
+            epilogue = byte_epilogue(*kernels, {&channel, 1}, planner.constants())](
+               const PairCall& call) { kernels->product(a_zero, b_zero, epilogue, call); };
+  }
+  const std::vector<int8_t> results = pair_table(graph, node);
+  if (function == Binary::kAdd || function == Binary::kSub) {
+    if (const auto sum = fit_weighted_sum(graph, node, results)) {
+      return [=](const PairCall& call) { kernels->weighted_sum(*sum, call); };
+    }
+  }
+  return [table = planner.constants().keep(results), lanes = kernels->lanes](const PairCall& call) {
+    for (int64_t pixel = 0; pixel < call.pixels; ++pixel) {
+      const auto* a = reinterpret_cast<const uint8_t*>(call.a + pixel * call.a_step);
+      const auto* b = reinterpret_cast<const uint8_t*>(call.b + pixel * call.b_step);
+      std::byte* output = call.output + pixel * lanes;
+      for (int i = 0; i < lanes; ++i)
+        output[i] = static_cast<std::byte>(table[a[i] * 256 + b[i]] + 128);
+    }
+  };
+}
+
+/// A tensor with one channel, as one block with that value in all lanes, which stands for all
+/// blocks.
+Stored spread_over_lanes(Planner& planner, ValueId id, int64_t channels) {
+  const Stored source = planner.read(id, Arrangement::kAny, Access::kExact);
+  const Value& value = planner.graph[id];
+  Stored target =
+      planner.create({.shape = {source.pixels, planner.kernels.lanes}, .encoding = value.encoding},
+                     Arrangement::kBlocked);
+  const auto spread = [=](auto* from, auto* to) {
+    for (int64_t pixel = 0; pixel < source.pixels; ++pixel) {
+      std::fill_n(to + pixel * target.block_channels, target.block_channels,
+                  from[pixel * source.block_channels]);
+    }
+  };
+  const auto run = [=](const Work& work) {
+    if (source.element_bytes == 1) return spread(work[source.buffer], work[target.buffer]);
+    spread(work.as<float>(source.buffer), work.as<float>(target.buffer));
+  };
+  planner.add({{"broadcast"}, run}, {source.buffer, target.buffer});
+  target.channels = channels;
+  target.block_bytes = 0;
+  return target;
+}
+
+/// An input of a Binary, blocked, with either all of the output's pixels or one.
+Stored read_operand(Planner& planner, ValueId id, const Value& output) {
+  const Value& value = planner.graph[id];
+  const int64_t channels = output.shape.empty() ? 1 : output.shape.back();
+  const bool has_one_pixel = value.size() == (value.shape.empty() ? 1 : value.shape.back());
+  Value repeated{.shape = has_one_pixel ? Shape{channels} : output.shape,
+                 .encoding = output.encoding};
+  const Shape from = has_one_pixel ? Shape{value.size()} : value.shape;
+  const StridedView view = StridedView::broadcast(from, repeated.shape);
+  if (value.is_constant()) {
+    repeated.constant = std::make_shared<Tensor>(copy_view(
+        output.is_quantized() ? *value.constant : dequantized(*value.constant, value.encoding),
+        view));
+    return planner.constant(repeated, Arrangement::kBlocked);
+  }
+  if (value.size() == repeated.size()) return planner.read(id, Arrangement::kBlocked);
+
+  if (!has_one_pixel && value.size() * channels == output.size() && value.shape.back() == 1)
+    return spread_over_lanes(planner, id, channels);
+
+  const Stored source = planner.read(id, Arrangement::kPlain, Access::kExact);
+  const Stored target = planner.create(repeated, Arrangement::kBlocked);
+  Copies copies;
+  for (int64_t channel = 0; channel < channels; channel += target.block_channels) {
+    StridedView from_block = view;
+    from_block.shape.back() = target.block_channels;
+    StridedView to_block = StridedView::whole(from_block.shape);
+    from_block.shape.back() = to_block.shape.back() =
+        std::min(target.block_channels, channels - channel);
+    from_block.offset = channel * view.strides.back();
+    to_block.offset = target.offset(0, channel) / target.element_bytes;
+    copy_views(from_block, to_block, target.element_bytes, copies);
+  }
+  planner.add_copies("broadcast", std::move(copies), source.buffer, target.buffer);
+  return target;
+}
+
+}  // namespace
+
+bool lower_binary(Planner& planner, int index) {
+  const Graph& graph = planner.graph;
+  const Node& node = graph.nodes[index];
+  const Value& value = graph[node.output];
+  for (const ValueId id : node.inputs) {
+    if (value.is_quantized() && (!is_flipped(graph[id]) || graph[id].encoding.is_per_axis()))
+      return false;
+  }
+  const Stored a = read_operand(planner, node.inputs[0], value);
+  const Stored b = read_operand(planner, node.inputs[1], value);
+  const Stored output = planner.create(node.output, Arrangement::kBlocked);
+  const auto run = [=, kernel = value.is_quantized()
+                                    ? byte_pair_kernel(planner, node)
+                                    : float_pair_kernel(planner, node)](const Work& work) {
+    const int64_t step = output.pixel_bytes();
+    if (output.pixels == 1)
+      return kernel(
+          {work[a.buffer], work[b.buffer], step, step, work[output.buffer], output.blocks()});
+    for (int64_t block = 0; block < output.blocks(); ++block) {
+      kernel({work[a.buffer] + block * a.block_bytes, work[b.buffer] + block * b.block_bytes,
+              a.pixels == 1 ? 0 : step, b.pixels == 1 ? 0 : step,
+              work[output.buffer] + block * output.block_bytes, output.pixels});
+    }
+  };
+  planner.add({{"elementwise"}, run}, {a.buffer, b.buffer, output.buffer});
+  planner.complete({index}, output);
+  return true;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,135 @@
+#include "cpu/stage.h"
+
+#include <algorithm>
+
+namespace dunnock::cpu {
+namespace {
+
+/// A copy of the layer's input with its padding around it, in the same arrangement.
+Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, int64_t height,
+                   int64_t width) {
+  const ImageShape& image = layer.input;
+  const Stored padded = planner.create_like(input, image.batch * height * width, input.channels);
+  const int64_t pixel = input.pixel_bytes();
+  const int64_t row = image.width * pixel;
+  const int64_t gap = width * pixel - row;
+  const int64_t before = (layer.window.y.pad_before * width + layer.window.x.pad_before) * pixel;
+  const int64_t after = height * width * pixel - before - image.height * width * pixel + gap;
+  Copies rows;
+  Copies borders;
+  for (int64_t block = 0; block < input.blocks(); ++block) {
+    for (int64_t sample = 0; sample < image.batch; ++sample) {
+      const int64_t start = block * padded.block_bytes + sample * height * width * pixel;
+      rows.push_back({block * input.block_bytes + sample * image.height * row, start + before, row,
+                      image.height, row, row + gap});
+      borders.push_back({0, start, before});
+      borders.push_back({0, start + before + row, gap, image.height - 1, 0, row + gap});
+      borders.push_back({0, start + height * width * pixel - after, after});
+    }
+  }
+  const auto zero = static_cast<std::byte>(layer.input_zero_byte);
+  const BufferId zeros = planner.filler({&zero, 1}, std::max({before, gap, after}));
+  const auto run = [=](const Work& work) {
+    run_copies(borders, work[zeros], work[padded.buffer]);
+    run_copies(rows, work[input.buffer], work[padded.buffer]);
+  };
+  planner.add({{"pad"}, run}, {input.buffer, padded.buffer});
+  return padded;
+}
+
+/// The other input of `add`, if that is a float Add that can be done in the stage's epilogue.
+std::optional<ValueId> residual_of(const Planner& planner, const Stage& stage, const Node& add) {
+  const Graph& graph = planner.graph;
+  if (stage.layer.is_quantized || !stage.layer.clamp.is_open() ||
+      stage.layer.has_depthwise_kernel() || !add.is<Binary>() ||
+      add.as<Binary>()->function != Binary::kAdd)
+    return std::nullopt;
+  const ValueId other = add.inputs[add.inputs[0] == stage.output ? 1 : 0];
+  const bool fits = graph[other].shape == graph[stage.output].shape &&
+                    graph[other].encoding == Encoding{} && graph[add.output].encoding == Encoding{};
+  return fits && planner.has(other) ? std::optional(other) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Stage> Stage::at(Planner& planner, int index) {
+  const Graph& graph = planner.graph;
+  const Node& node = graph.nodes[index];
+  if (!(node.is<Conv>() || node.is<Dense>()) || !has_kernel_types(graph, node)) return std::nullopt;
+  std::optional<Layer> layer = Layer::of(graph, node);
+  if (!layer) return std::nullopt;
+
+  Stage stage{std::move(*layer), node.inputs[0], node.output, {index}};
+  int next = planner.uses.sole_reader(stage.output);
+  const auto take_next = [&] {
+    stage.nodes.push_back(next);
+    stage.output = graph.nodes[next].output;
+    next = planner.uses.sole_reader(stage.output);
+  };
+  if (next != Uses::kNone && (stage.residual = residual_of(planner, stage, graph.nodes[next]))) {
+    stage.layer.clamp = graph.nodes[next].clamp;
+    take_next();
+  }
+  if (next != Uses::kNone && (graph.nodes[next].is<Unary>() || graph.nodes[next].is<Identity>()) &&
+      has_kernel_types(graph, graph.nodes[next])) {
+    stage.activation = element_map(planner, graph.nodes[next]);
+    take_next();
+  }
+  return stage;
+}
+
+int64_t Stage::vector_operations(const Planner& planner) const {
+  const int64_t epilogues = layer.pixels() * layer.output.channels * 3;
+  return (layer.macs() / (layer.is_quantized ? 4 : 1) + epilogues) / planner.kernels.lanes;
+}
+
+std::pair<Stored, Stored> Stage::create_output(Planner& planner) const {
+  if (!residual) return {planner.create(output, Arrangement::kBlocked), {}};
+  const Stored addend = planner.read(*residual, Arrangement::kBlocked);
+  Stored stored = addend;
+  stored.buffer = planner.scratch(addend.bytes());
+  return {stored, addend};
+}
+
+PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks)
+    : kernel(stage.kernels(planner).conv),
+      activation(stage.activation),
+      output_pixel_bytes(planner.kernels.lanes * (stage.layer.is_quantized ? 1 : sizeof(float))) {
+  const Layer& layer = stage.layer;
+  const Window& window = layer.window;
+  const Kernels& kernels = planner.kernels;
+  const int64_t height = layer.input.height + window.y.pad_before + window.y.pad_after;
+  const int64_t width = layer.input.width + window.x.pad_before + window.x.pad_after;
+  // A float word is one element, and the padded copy is exact, so those may read the caller's
+  // memory.
+  const Arrangement arrangement = layer.is_depthwise() ? Arrangement::kBlocked : Arrangement::kAny;
+  const bool is_exact = !layer.is_depthwise() && (window.is_padded() || !layer.is_quantized);
+  source = planner.read(stage.input, arrangement, is_exact ? Access::kExact : Access::kWithMargins);
+  // A word of planar bytes holds neighbouring pixels, which only a wide window can use.
+  if (layer.is_quantized && source.block_channels == 1 && window.x.size < 3 && layer.depth() > 1) {
+    source = planner.read(stage.input, Arrangement::kBlocked);
+  }
+  if (window.is_padded()) source = padded_copy(planner, layer, source, height, width);
+
+  const bool is_in_order = planner.is_blocked(source) && planner.has_margins(source) &&
+                           source.pixels == layer.pixels() && window.taps() == 1;
+  reading = layer.is_depthwise() ? Reading::kLanes
+            : is_in_order        ? Reading::kWordInOrder
+                                 : Reading::kWord;
+  if (reading != Reading::kWordInOrder) {
+    std::vector<int32_t> offsets;
+    for_each_pixel(layer.output, [&](int64_t sample, int64_t y, int64_t x) {
+      const int64_t pixel = (sample * height + y * window.y.stride) * width + x * window.x.stride;
+      offsets.push_back(static_cast<int32_t>(pixel * source.pixel_bytes()));
+    });
+    offsets.resize(offsets.size() + kPixelGroup, offsets.back());
+    pixel_offsets = planner.constants().keep(offsets);
+  }
+
+  // A panel multiplies by zeros wherever it spans several groups.
+  const int64_t group_blocks = ceil_div(layer.output.channels / layer.groups, kernels.lanes);
+  const auto panel_blocks = static_cast<int>(std::min<int64_t>(most_blocks, group_blocks));
+  panels = layer.pack_panels(kernels, reading, panel_blocks, source, width, planner.constants());
+}
+
+}  // namespace dunnock::cpu
