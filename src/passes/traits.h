@@ -45,6 +45,10 @@ bool is_plain(const Graph& graph, const Node& node);
 /// The clamp that does `first` and then `second`.
 Clamp composed(const Clamp& first, const Clamp& second);
 
+inline Tensor float_values(const Value& constant) {
+  return dequantized(*constant.constant, constant.encoding);
+}
+
 /// The real value of a constant with one element.
 std::optional<double> scalar_of(const Value& value);
 

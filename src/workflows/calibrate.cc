@@ -14,39 +14,56 @@ Graph with_float_activations_as_outputs(Graph graph) {
   return graph;
 }
 
-void add_constants(const Graph& graph, Calibration& calibration) {
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : std::span(node.inputs).first(operand_count(node))) {
-      if (graph[id].is_constant())
-        calibration[id].add(dequantized(*graph[id].constant, graph[id].encoding).values<float>());
+class Observer {
+ public:
+  explicit Observer(const Graph& graph)
+      : graph_(graph),
+        uses_(graph),
+        calibration_{std::vector<Histogram>(graph.values.size()),
+                     std::vector<ChannelMeans>(graph.nodes.size())} {
+    for (const Node& node : graph.nodes) {
+      for (const ValueId id : std::span(node.inputs).first(operand_count(node))) {
+        if (graph[id].is_constant()) observe(id, float_values(graph[id]));
+      }
     }
   }
-}
+
+  void observe(ValueId id, const Tensor& tensor) {
+    if (tensor.dtype() != DType::kFloat32) return;
+    calibration_.histograms[id].add(tensor.values<float>());
+    for (const int reader : uses_.readers[id]) {
+      if (has_weights(graph_.nodes[reader])) calibration_.input_means[reader].add(tensor);
+    }
+  }
+
+  Calibration& calibration() { return calibration_; }
+
+ private:
+  const Graph& graph_;
+  Uses uses_;
+  Calibration calibration_;
+};
 
 }  // namespace
 
 Calibration calibrate(const Graph& graph, const Samples& samples, const cpu::EngineOptions& options,
                       const Progress& progress) {
-  Calibration calibration(graph.values.size());
-  add_constants(graph, calibration);
+  Observer observer(graph);
   const Graph exposed = with_float_activations_as_outputs(graph);
   const cpu::Engine engine(exposed, options);
   std::vector<Tensor> outputs;
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
     const std::vector<Tensor> inputs = samples.read(sample);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].dtype() != DType::kFloat32) continue;
-      Histogram& histogram = calibration[graph.inputs[i]];
-      histogram.add(inputs[i].values<float>());
-      if (!histogram.is_finite())
+      observer.observe(graph.inputs[i], inputs[i]);
+      if (!observer.calibration().histograms[graph.inputs[i]].is_finite())
         refuse("{}: it holds NaN or an infinity, which has no int8 range", samples.name(sample));
     }
     engine.run(inputs, outputs);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      calibration[exposed.outputs[i]].add(outputs[i].values<float>());
+    for (size_t i = 0; i < outputs.size(); ++i) observer.observe(exposed.outputs[i], outputs[i]);
     if (progress) progress("calibrating", sample + 1, samples.size());
   }
-  return calibration;
+  return std::move(observer.calibration());
 }
 
 }  // namespace dunnock

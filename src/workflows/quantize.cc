@@ -37,10 +37,6 @@ bool has_float_layer(const Graph& graph) {
   return std::ranges::any_of(layers_of(graph), &LayerInfo::is_float);
 }
 
-bool is_row_of_scores(const Shape& shape) {
-  return element_count(shape) > 1 && element_count(shape) == std::ranges::max(shape);
-}
-
 /// How far one output of the quantized model is from the original's.
 class OutputError {
  public:
@@ -83,7 +79,8 @@ QuantizeScore score(const Model& before, const Model& after, const Samples& samp
   QuantizeScore result{.samples = samples.size(), .signal_to_noise_db = INFINITY};
   for (const OutputError& error : errors)
     result.signal_to_noise_db = std::min(result.signal_to_noise_db, error.signal_to_noise_db());
-  if (errors.size() == 1 && is_row_of_scores(before.outputs()[0].shape))
+  if (errors.size() == 1 && is_row_of_scores(before.outputs()[0]) &&
+      graph[graph.outputs[0]].size() > 1)
     result.agreement = 100 * errors[0].agreements() / static_cast<double>(samples.size());
   if (can_evaluate(before, samples)) {
     const Evaluation evaluation = evaluate(before, samples, {.progress = progress});

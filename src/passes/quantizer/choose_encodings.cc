@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "passes/disjoint_sets.h"
-#include "passes/quantizer/quantizer.h"
+#include "passes/quantizer/choices.h"
 #include "passes/traits.h"
 
 namespace dunnock {
@@ -49,7 +49,7 @@ DisjointSets encoding_groups(const Graph& graph, const Uses& uses,
 
 }  // namespace
 
-std::vector<Encoding> choose_encodings(const Graph& graph, const Calibration& calibration,
+std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& histograms,
                                        const std::vector<bool>& is_chosen) {
   const Uses uses(graph);
   const std::vector<std::optional<Encoding>> fixed = fixed_encodings(graph, uses);
@@ -68,7 +68,7 @@ std::vector<Encoding> choose_encodings(const Graph& graph, const Calibration& ca
   std::vector<Encoding> encodings(graph.values.size());
   for (ValueId id = 0; id < std::ssize(encodings); ++id) {
     if (groups.leader(id) != id) continue;
-    const Histogram& histogram = calibration[id];
+    const Histogram& histogram = histograms[id];
     const Range range = keeps_extremes[id] || graph[id].is_constant()
                             ? histogram.full_range()
                             : histogram.least_error_range();

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/quantizer/quantizer.h"
+#include "passes/quantizer/choices.h"
 #include "passes/traits.h"
 
 namespace dunnock {
@@ -31,9 +31,9 @@ bool is_ill_conditioned(const Graph& graph, const Node& node) {
 
 class NodeChooser {
  public:
-  NodeChooser(const Graph& graph, const Calibration& calibration)
+  NodeChooser(const Graph& graph, const Histograms& histograms)
       : graph_(graph),
-        calibration_(calibration),
+        histograms_(histograms),
         follows_layer_(graph.values.size()),
         feeds_layer_(graph.values.size()) {
     for (const Node& node : graph.nodes)
@@ -88,7 +88,7 @@ class NodeChooser {
   }
 
   bool is_finite(const Node& node) const {
-    const auto has_range = [&](ValueId id) { return calibration_[id].is_finite(); };
+    const auto has_range = [&](ValueId id) { return histograms_[id].is_finite(); };
     return has_range(node.output) && std::ranges::all_of(node.inputs, has_range);
   }
 
@@ -106,24 +106,24 @@ class NodeChooser {
 
   bool joins_unlike_ranges(const Node& node) const {
     if (!node.is<Concat>()) return false;
-    const double whole = calibration_[node.output].full_range().width();
+    const double whole = histograms_[node.output].full_range().width();
     const double spread = feeds_layer_[node.output] ? kSpreadBeforeLayer : kSpreadBeforeOutput;
     return std::ranges::any_of(node.inputs, [&](ValueId id) {
-      const double part = calibration_[id].full_range().width();
+      const double part = histograms_[id].full_range().width();
       return part > 0 && part * spread < whole;
     });
   }
 
   const Graph& graph_;
-  const Calibration& calibration_;
+  const Histograms& histograms_;
   std::vector<bool> follows_layer_;
   std::vector<bool> feeds_layer_;
 };
 
 }  // namespace
 
-std::vector<bool> choose_nodes(const Graph& graph, const Calibration& calibration) {
-  return NodeChooser(graph, calibration).choose();
+std::vector<bool> choose_nodes(const Graph& graph, const Histograms& histograms) {
+  return NodeChooser(graph, histograms).choose();
 }
 
 }  // namespace dunnock

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "passes/quantizer/choices.h"
 #include "passes/rewriter.h"
 #include "passes/traits.h"
 
@@ -19,8 +20,8 @@ constexpr double kLeastMultiplier = 0x1p-24;
 constexpr double kLeastScale = std::numeric_limits<float>::min();
 
 /// Symmetric codes, with a scale for each row that is at least `least_scales` of it.
-ValueId add_int8_weights(Graph& graph, ValueId id, const std::vector<double>& least_scales) {
-  const Tensor weights = dequantized(*graph[id].constant, graph[id].encoding);
+ValueId add_int8_weights(Graph& graph, const std::string& name, const Tensor& weights,
+                         const std::vector<double>& least_scales) {
   const size_t depth = weights.size() / least_scales.size();
   Tensor codes(DType::kInt8, weights.shape());
   Encoding encoding{.zero_points = std::vector<int32_t>(least_scales.size())};
@@ -28,7 +29,7 @@ ValueId add_int8_weights(Graph& graph, ValueId id, const std::vector<double>& le
     const std::span<const float> values = weights.values<float>().subspan(row * depth, depth);
     float largest = 0;
     for (const float value : values) {
-      if (!std::isfinite(value)) refuse("the weights '{}' hold {}", graph[id].name, value);
+      if (!std::isfinite(value)) refuse("the weights '{}' hold {}", name, value);
       largest = std::max(largest, std::abs(value));
     }
     const float scale = encoding.scales.emplace_back(
@@ -37,12 +38,13 @@ ValueId add_int8_weights(Graph& graph, ValueId id, const std::vector<double>& le
       return static_cast<int8_t>(std::rint(value / scale));
     });
   }
-  return graph.add_constant(graph[id].name, std::move(codes), std::move(encoding));
+  return graph.add_constant(name, std::move(codes), std::move(encoding));
 }
 
 /// Where tiny weights would put the bias out of int32, their scale is widened until it fits.
-void quantize_layer_constants(Graph& graph, Node& node, double input_scale, double output_scale) {
-  const Tensor bias = dequantized(*graph[node.inputs[2]].constant, graph[node.inputs[2]].encoding);
+void quantize_layer_constants(Graph& graph, Node& node, const ChannelMeans& input_means,
+                              double input_scale, double output_scale) {
+  Tensor bias = float_values(graph[node.inputs[2]]);
   std::vector<double> least_scales;
   bool do_codes_fit = has_int8_rows(graph[node.inputs[1]]);
   for (int64_t row = 0; row < bias.size(); ++row) {
@@ -51,7 +53,11 @@ void quantize_layer_constants(Graph& graph, Node& node, double input_scale, doub
         do_codes_fit && graph[node.inputs[1]].encoding.scale(row) * input_scale >= least_unit;
     least_scales.push_back(std::max(least_unit, output_scale * kLeastMultiplier) / input_scale);
   }
-  if (!do_codes_fit) node.inputs[1] = add_int8_weights(graph, node.inputs[1], least_scales);
+  if (!do_codes_fit) {
+    const Tensor weights = float_values(graph[node.inputs[1]]);
+    node.inputs[1] = add_int8_weights(graph, graph[node.inputs[1]].name, weights, least_scales);
+    correct_bias(graph, node, weights, input_means, bias);
+  }
 
   Encoding encoding{.dtype = DType::kInt32, .zero_points = std::vector<int32_t>(bias.size())};
   for (int64_t row = 0; row < bias.size(); ++row) {
@@ -67,11 +73,12 @@ class ActivationQuantizer {
   ActivationQuantizer(Rewriter& rewriter, const std::vector<Encoding>& encodings)
       : rewriter_(rewriter), graph_(rewriter.graph()), encodings_(encodings) {}
 
-  void quantize(Node& node) {
+  void quantize(Node& node, const ChannelMeans& input_means) {
     for (ValueId& input : std::span(node.inputs).first(operand_count(node))) input = rounded(input);
     const Encoding& encoding = encodings_[node.output];
     if (has_weights(node))
-      quantize_layer_constants(graph_, node, scale_behind(node.inputs[0]), encoding.scale());
+      quantize_layer_constants(graph_, node, input_means, scale_behind(node.inputs[0]),
+                               encoding.scale());
     rewriter_.replace_with(add_round_trip(rewriter_.add_like(node, node.inputs, {}), encoding));
   }
 
@@ -81,7 +88,7 @@ class ActivationQuantizer {
     const Value& value = graph_[id];
     if (is_int8(value) || is_dequantize(graph_, rewriter_.writer(id))) return id;
     if (!value.is_constant()) return add_round_trip(id, encodings_[id]);
-    const Tensor codes = quantized(dequantized(*value.constant, value.encoding), encodings_[id]);
+    const Tensor codes = quantized(float_values(value), encodings_[id]);
     return graph_.add_constant(value.name, codes, encodings_[id]);
   }
 
@@ -109,18 +116,21 @@ void quantize_weights(Graph& graph) {
     if (!has_weights(node) || graph[node.inputs[1]].is_quantized()) continue;
     ValueId& weights = node.inputs[1];
     if (!codes.contains(weights))
-      codes[weights] =
-          add_int8_weights(graph, weights, std::vector<double>(graph[weights].shape[0]));
+      codes[weights] = add_int8_weights(graph, graph[weights].name, float_values(graph[weights]),
+                                        std::vector<double>(graph[weights].shape[0]));
     weights = codes[weights];
   }
 }
 
 void quantize_activations(Graph& graph, const Calibration& calibration) {
-  const std::vector<bool> is_chosen = choose_nodes(graph, calibration);
-  const std::vector<Encoding> encodings = choose_encodings(graph, calibration, is_chosen);
+  const std::vector<bool> is_chosen = choose_nodes(graph, calibration.histograms);
+  const std::vector<Encoding> encodings =
+      choose_encodings(graph, calibration.histograms, is_chosen);
   size_t index = 0;
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
-    if (is_chosen[index++]) ActivationQuantizer(rewriter, encodings).quantize(node);
+    if (is_chosen[index])
+      ActivationQuantizer(rewriter, encodings).quantize(node, calibration.input_means[index]);
+    ++index;
   });
 }
 
