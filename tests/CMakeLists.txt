@@ -38,3 +38,8 @@ add_dependencies(test_programs kernel_check_example)
 add_test(NAME kernel_check_example COMMAND kernel_check_example)
 set_tests_properties(kernel_check_example PROPERTIES
   PASS_REGULAR_EXPRESSION "; matches double rounding\nround_once: 0 of")
+
+# tests/workflows/test_quantization.py runs it.
+add_executable(quantize_and_run ../examples/cpp/quantize_and_run.cc)
+target_link_libraries(quantize_and_run PRIVATE dunnock)
+add_dependencies(test_programs quantize_and_run)
