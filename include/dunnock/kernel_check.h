@@ -10,6 +10,7 @@
 // and scales, and must give the same output codes.
 #pragma once
 
+#include <numeric>
 #include <string>
 #include <type_traits>
 
@@ -20,14 +21,6 @@ namespace dunnock::kernel_check {
 
 /// Fills output.codes, which has the right size, for the output's scale and zero point.
 using Kernel = std::function<void(const Inputs& inputs, Quantized& output)>;
-
-struct Options {
-  uint64_t seed = 0;
-  /// Trials go on until this many outputs are checked. Double rounding may show in 1 of 5,000.
-  size_t values = 200'000;
-  /// For a kernel that cannot requantize: the output and all activations share one encoding.
-  bool same_encoding = false;
-};
 
 struct Result {
   size_t values_checked = 0;
@@ -43,6 +36,20 @@ struct Result {
 };
 
 namespace detail {
+
+/// Null if the operands describe an operator.
+inline const char* flaw_of(const std::vector<Operand>& operands) {
+  if (operands.empty()) return "there is no operand";
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].size == 0) return "an operand is empty";
+    if (operands[i].kind != Operand::kBias) continue;
+    if (i != 2) return "a bias must be the third operand";
+    if (operands[1].channels != 1 && operands[1].channels != operands[i].size) {
+      return "the bias and the weights have different numbers of channels";
+    }
+  }
+  return nullptr;
+}
 
 /// Runs the kernel and notes where it is wrong. `precision` is that of the float function.
 inline void judge(Trial& trial, const Kernel& kernel, double precision, Result& result) {
@@ -71,13 +78,19 @@ inline void judge(Trial& trial, const Kernel& kernel, double precision, Result& 
 inline Result run(const std::vector<Operand>& operands, const Function& function, double precision,
                   const Kernel& kernel, const Options& options) {
   using std::to_string;
+  if (const char* flaw = flaw_of(operands)) return {0, 0, 0, "", flaw};
+  // The trials are kept for finding a cause, so their size is bounded.
+  const size_t most_trials =
+      64'000'000 /
+      std::accumulate(operands.begin(), operands.end(), size_t{0},
+                      [](size_t sum, const Operand& operand) { return sum + operand.size; });
   Result result;
   Generator generator(options.seed, options.same_encoding);
   std::vector<Trial> trials;
-  while (trials.size() < 4 * kStyleCount || result.values_checked < options.values) {
+  while (trials.size() < 4 * kStyleCount ||
+         (result.values_checked < options.values && trials.size() < most_trials)) {
     const auto style = static_cast<Style>(trials.size() % kStyleCount);
-    trials.push_back(
-        make_trial(generator.draw(operands, style), style, function, options.same_encoding));
+    trials.push_back(make_trial(generator.draw(operands, style), style, function, options));
     if (trials.back().reals.empty()) return {0, 0, 0, "", "the float function gave no values"};
     judge(trials.back(), kernel, precision, result);
   }

@@ -161,6 +161,29 @@ TEST(KernelCheck, FindsTheTiesOfAMeanWhateverTheFunctionsRoundingErrors) {
             "matches ties rounded away from zero");
 }
 
+TEST(KernelCheck, TakesAFixedOutputEncoding) {
+  const auto tanh = [](const Reals& in) {
+    std::vector<double> output = in[0];
+    for (double& x : output) x = std::tanh(x);
+    return output;
+  };
+  const Kernel kernel = [](const Inputs& in, Quantized& output) {
+    for (size_t i = 0; i < output.size(); ++i) {
+      const double real = std::tanh((in[0].codes[i] - in[0].zero_point) * in[0].scale());
+      output.codes[i] = static_cast<int8_t>(std::min(std::nearbyint(128 * real), 127.0));
+    }
+  };
+  EXPECT_TRUE(run({activation(256)}, tanh, kernel, {.output_scale = 1.0F / 128}).passed());
+  EXPECT_FALSE(run({activation(256)}, tanh, kernel, {.values = 1}).passed());
+}
+
+TEST(KernelCheck, SaysWhatIsWrongWithTheOperands) {
+  const Result result =
+      run({activation(4), weights(2, 4), bias(3)}, conv_in_float<double>, ConvKernel{});
+  EXPECT_FALSE(result.passed());
+  EXPECT_EQ(result.message, "the bias and the weights have different numbers of channels");
+}
+
 TEST(KernelCheck, NeverPassesWithoutValues) {
   const auto nothing = [](const Reals&) { return std::vector<double>{}; };
   EXPECT_FALSE(run({activation(4)}, nothing, [](const Inputs&, Quantized&) {}).passed());

@@ -49,6 +49,17 @@ struct Quantized {
 using Reals = std::vector<std::vector<double>>;
 using Inputs = std::vector<Quantized>;
 
+struct Options {
+  uint64_t seed = 0;
+  /// Trials go on until this many outputs are checked, or 64 million inputs are drawn.
+  size_t values = 200'000;
+  /// For a kernel that cannot requantize: the output and all activations share one encoding.
+  bool same_encoding = false;
+  /// For a kernel whose output has a fixed encoding. A scale of 0 is found from the data.
+  float output_scale = 0;
+  int32_t output_zero_point = 0;
+};
+
 namespace detail {
 
 using Function = std::function<std::vector<double>(const Reals&)>;
@@ -158,7 +169,7 @@ class Generator {
     const double reach = style == kFaint || style == kTies ? 50 : 10'000;
     Quantized result;
     for (size_t channel = 0; channel < operand.size; ++channel) {
-      result.scales.push_back(earlier.at(0).scale() * earlier.at(1).scale(channel));
+      result.scales.push_back(earlier[0].scale() * earlier[1].scale(channel));
       result.sums.push_back(static_cast<int32_t>(uniform(-reach, reach)));
     }
     return result;
@@ -180,7 +191,8 @@ inline Reals dequantize(const Inputs& inputs) {
   return reals;
 }
 
-inline Trial make_trial(Inputs inputs, Style style, const Function& function, bool same_encoding) {
+inline Trial make_trial(Inputs inputs, Style style, const Function& function,
+                        const Options& options) {
   Trial trial{style, std::move(inputs), {}, {}, {}, {}};
   trial.reals = function(dequantize(trial.inputs));
   double min = 0;
@@ -192,9 +204,11 @@ inline Trial make_trial(Inputs inputs, Style style, const Function& function, bo
   }
   // Ties need an output step that is coarser than the steps of the real result.
   const double share = style == kSaturating ? 0.5 : style == kTies ? 24 : 1;
-  trial.expected = same_encoding
-                       ? Quantized{{}, {}, trial.inputs[0].scales, trial.inputs[0].zero_point}
-                       : spanning(min * share, max * share, style);
+  trial.expected = spanning(min * share, max * share, style);
+  if (options.same_encoding)
+    trial.expected = {{}, {}, trial.inputs[0].scales, trial.inputs[0].zero_point};
+  if (options.output_scale > 0)
+    trial.expected = {{}, {}, {options.output_scale}, options.output_zero_point};
   for (const double real : trial.reals) append_code(trial.expected, real, trial.expected.scale());
   return trial;
 }
