@@ -17,6 +17,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports overlaps and overruns inside std::string and std::vector that cannot happen.
   add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-psabi)
+  # In a unity build it takes every source for a header.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 if(DUNNOCK_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
