@@ -1,4 +1,4 @@
-"""Writes a convolutional network or MLP, float or int8 QDQ, as the TFLite file of the same graph.
+"""Writes a convolutional network or MLP, float or 8-bit QDQ, as the TFLite file of the same graph.
 
 It comes out as LiteRT's converter would leave it: channels last, inputs and outputs included, with
 clamps fused and quantization folded into the operators.
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
-from onnx_forms import Array, constants_of, inputs_of, shape_of
+from onnx_forms import Array, constants_of, flip_sign_bit, inputs_of, shape_of
 from tflite_writer import Encoding, Tensor, Writer
 
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -35,6 +35,10 @@ def channels_last(shape: list[int]) -> list[int]:
     return [shape[axis] for axis in CHANNELS_LAST] if len(shape) == 4 else shape
 
 
+def signed(codes: Array) -> Array:
+    return flip_sign_bit(codes) if codes.dtype == np.uint8 else codes
+
+
 class Converter:
     def __init__(self, graph: onnx.GraphProto) -> None:
         self.writer = Writer()
@@ -50,7 +54,8 @@ class Converter:
 
     def encoding(self, node: onnx.NodeProto) -> Encoding:
         scales = self.constants[node.input[1]].ravel()
-        zero_points = self.constants[node.input[2]] if len(node.input) > 2 else 0 * scales
+        require(len(node.input) > 2 or node.op_type == "DequantizeLinear", node)
+        zero_points = signed(self.constants[node.input[2]]) if len(node.input) > 2 else 0 * scales
         return Encoding(tuple(scales.tolist()), tuple(map(int, zero_points.ravel())))
 
     def only_reader(self, name: str, *op_types: str) -> onnx.NodeProto | None:
@@ -179,12 +184,11 @@ class Converter:
         rank = len(self.shapes[result])
         match node.op_type:
             case "DequantizeLinear" if node.input[0] in self.constants:
-                self.constants[result] = self.constants[node.input[0]]
+                self.constants[result] = signed(self.constants[node.input[0]])
                 self.encodings[result] = self.encoding(node)
             case "DequantizeLinear":
                 self.tensors[result] = self.tensors[node.input[0]]
             case "QuantizeLinear":
-                require(self.constants[node.input[-1]].dtype == np.int8, node)
                 self.tensors[result] = self.recode(self.tensors[node.input[0]], self.encoding(node))
             case "Conv":
                 self.conv(node)
