@@ -9,7 +9,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
   test-aarch64
 
 all: build/build.ninja
-	cmake --build build --target dunnock
+	cmake --build build --target dunnock_cli
 
 demo: all install-demo
 	$(PYTHON) examples/fashion/demo.py
