@@ -50,7 +50,7 @@ struct Device::Answer {
 
 Device::Device(Firmware firmware, const DeviceOptions& options)
     : firmware_(std::move(firmware)),
-      program_(board_for(firmware_.options.target), sources_with_harness(firmware_),
+      program_(board_for(firmware_.target.name), sources_with_harness(firmware_),
                harness_options(options)) {}
 
 Device::Answer Device::ask(board::Request request, std::span<const Tensor> inputs) const {

@@ -19,7 +19,7 @@ constexpr int64_t kCallCodeBytes = 64;
 class Planner {
  public:
   explicit Planner(Firmware& firmware) : firmware_(firmware), graph_(firmware.graph) {
-    const Core* core = core_for(firmware.options.target);
+    const Core* core = core_for(firmware.target.name);
     firmware.tensor_of.assign(graph_.values.size(), -1);
     for (const ValueId input : graph_.inputs) add_input(input);
     for (const Node& node : graph_.nodes) {
@@ -57,7 +57,7 @@ class Planner {
 
   void add_input(ValueId id) {
     const int index = add_tensor(id);
-    if (!firmware_.options.input_by_rows) {
+    if (!firmware_.target.input_by_rows) {
       tensor(id).is_input = true;
       return;
     }
@@ -128,8 +128,8 @@ int64_t turn_bytes(const Stage& stage) {
   return std::max<int64_t>(last_row, stage.end_task) <= UINT8_MAX ? 2 : 8;
 }
 
-Firmware plan_firmware(const Graph& model, const FirmwareOptions& options) {
-  Firmware firmware{options, device_graph(model, options.input_by_rows)};
+Firmware plan_firmware(const Graph& model, const Target& target) {
+  Firmware firmware{target, device_graph(model, target.input_by_rows)};
   Planner planner(firmware);
   const std::vector<RowSchedule> schedules = row_schedules(planner.workload());
 
@@ -141,13 +141,15 @@ Firmware plan_firmware(const Graph& model, const FirmwareOptions& options) {
   firmware.least_ram_bytes = smallest.arena_bytes + reserved;
 
   std::optional<int64_t> arena_bytes;
-  if (options.ram_bytes) arena_bytes = *options.ram_bytes - reserved;
+  if (target.ram_bytes) arena_bytes = *target.ram_bytes - reserved;
   const RowSchedule* schedule = choose_schedule(schedules, arena_bytes);
   if (schedule == nullptr) {
     const Layer& layer = firmware.layers[smallest.fullest_task];
-    throw DoesNotFit(fmt::format(
-        "the model does not fit in {} bytes of RAM: it needs at least {}, at the layer '{}' ({})",
-        *options.ram_bytes, firmware.least_ram_bytes, layer.name, layer.operation));
+    throw BudgetError(
+        fmt::format("the model does not fit in {} bytes of RAM: it needs at least {}, at the layer "
+                    "'{}' ({})",
+                    *target.ram_bytes, firmware.least_ram_bytes, layer.name, layer.operation),
+        firmware.least_ram_bytes);
   }
   firmware.schedule = *schedule;
   planner.build_kernels(firmware.schedule);

@@ -1,12 +1,11 @@
 // Turns a graph into firmware: kernels for a core, a schedule that fits its RAM, and then sources.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "dunnock/error.h"
+#include "dunnock/target.h"
 #include "graph/graph.h"
 #include "mcu/embedded.h"
 #include "mcu/kernel.h"
@@ -14,23 +13,8 @@
 
 namespace dunnock::mcu {
 
-/// The refusal of a budget that is too small.
-class DoesNotFit : public Error {
- public:
-  using Error::Error;
-};
-
 /// Kernels may load a whole word at a tensor's last byte.
 constexpr int64_t kSpareArenaBytes = 4;
-
-struct FirmwareOptions {
-  /// One of target_names().
-  std::string target = "portable";
-  /// For the arena and the stack together. Without it, the least RAM within 3% of the fastest.
-  std::optional<int64_t> ram_bytes;
-  /// The firmware pulls its one input, an image, a row at a time and channels last.
-  bool input_by_rows = false;
-};
 
 struct Layer {
   std::string name;
@@ -46,7 +30,7 @@ struct Layer {
 };
 
 struct Firmware {
-  FirmwareOptions options;
+  Target target;
   /// What the device computes: the model without its float edges. ValueIds are the model's, so
   /// a trace of the model holds this graph's inputs, layers and outputs.
   Graph graph;
@@ -66,11 +50,9 @@ struct Firmware {
   int64_t ram_bytes() const { return arena_bytes() + stack_bytes; }
 };
 
-std::vector<std::string_view> target_names();
-
-/// Takes a normalized graph. DoesNotFit gives the least RAM that would do, and the layer that
+/// Takes a normalized graph. BudgetError gives the least RAM that would do, and the layer that
 /// sets it.
-Firmware plan_firmware(const Graph& model, const FirmwareOptions& options);
+Firmware plan_firmware(const Graph& model, const Target& target);
 
 /// A stage of several layers has a table in flash, with a layer and a row for each step.
 int64_t turn_bytes(const Stage& stage);

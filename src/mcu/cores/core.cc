@@ -6,7 +6,7 @@
 #include <array>
 
 #include "core/error.h"
-#include "mcu/firmware.h"
+#include "dunnock/target.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -20,7 +20,7 @@ constexpr std::array kTargetCores = {
     TargetCore{"portable", nullptr},
     TargetCore{"cortex-m4", dsp_core},
     TargetCore{"cortex-m7", dsp_core},
-    TargetCore{"cortex-m55", dsp_core},
+    TargetCore{"cortex-m55", helium_core},
 };
 
 }  // namespace
@@ -40,12 +40,6 @@ int64_t Convolution::tiles(int64_t band, int64_t tile) const {
   return whole_bands * ceil_div(band * output.width, tile) + ceil_div(least_pixels(band), tile);
 }
 
-std::vector<std::string_view> target_names() {
-  std::vector<std::string_view> names(kTargetCores.size());
-  std::ranges::transform(kTargetCores, names.begin(), &TargetCore::target);
-  return names;
-}
-
 const Core* core_for(std::string_view target) {
   const auto* found = std::ranges::find(kTargetCores, target, &TargetCore::target);
   if (found == kTargetCores.end()) {
@@ -56,3 +50,13 @@ const Core* core_for(std::string_view target) {
 }
 
 }  // namespace dunnock::mcu
+
+namespace dunnock {
+
+std::vector<std::string_view> target_names() {
+  std::vector<std::string_view> names(mcu::kTargetCores.size());
+  std::ranges::transform(mcu::kTargetCores, names.begin(), &mcu::TargetCore::target);
+  return names;
+}
+
+}  // namespace dunnock

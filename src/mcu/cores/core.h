@@ -81,5 +81,6 @@ class Core {
 const Core* core_for(std::string_view target);
 
 const Core& dsp_core();
+const Core& helium_core();
 
 }  // namespace dunnock::mcu

@@ -31,7 +31,7 @@ class HeaderPrinter {
         about_(about),
         name_(identifier_for(about.name)),
         macro_(upper_case(name_)),
-        by_rows_(firmware.options.input_by_rows) {}
+        by_rows_(firmware.target.input_by_rows) {}
 
   std::string print() {
     print_introduction();
@@ -55,7 +55,7 @@ class HeaderPrinter {
 
   void print_introduction() {
     text_.line("// The model {} for {}, exported by dunnock.", c_string(about_.name),
-               firmware_.options.target);
+               firmware_.target.name);
     text_.line("// Compile {}.cpp as C++11 or later. This header serves C and C++.", name_);
     if (std::ranges::any_of(firmware_.layers, &Layer::is_float)) {
       text_.line(

@@ -56,7 +56,7 @@ struct Arena {{
 }};
 )",
                name_, upper_case(name_),
-               firmware_.options.input_by_rows ? element_type(graph_.inputs[0]) : "void");
+               firmware_.target.input_by_rows ? element_type(graph_.inputs[0]) : "void");
   }
 
   std::string_view element_type(ValueId id) const { return c_type(graph_[id].encoding.dtype); }
@@ -183,9 +183,9 @@ struct Arena {{
   }
 
   void print_interface() {
-    if (!firmware_.options.input_by_rows) print_ports("input", "", graph_.inputs);
+    if (!firmware_.target.input_by_rows) print_ports("input", "", graph_.inputs);
     print_ports("output", "const ", graph_.outputs);
-    if (firmware_.options.input_by_rows) {
+    if (firmware_.target.input_by_rows) {
       text_.line(
           R"(void {0}_run({0}_row_reader read_row, void* context) {{ run({{read_row, nullptr, context}}); }}
 void {0}_run_observed({0}_row_reader read_row, {0}_observer observe, void* context) {{
