@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "dunnock/target.h"
 
 namespace dunnock::cli {
 namespace {
@@ -104,6 +105,8 @@ Status run_program(int count, char** arguments) {
   };
   try {
     return parse_and_run(count, arguments, report);
+  } catch (const BudgetError& error) {
+    return fail("error", error.what(), Status::kCheckFailed);
   } catch (const Error& error) {
     return fail("error", error.what(), Status::kRefused);
   } catch (const std::bad_alloc&) {

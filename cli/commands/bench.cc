@@ -2,6 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/targets.h"
+#include "core/error.h"
 #include "core/text.h"
 
 namespace dunnock::cli {
@@ -49,13 +51,16 @@ void report_times(const BenchReport& result, Report& report) {
 class BenchCommand final : public Command {
  public:
   Help help() const override {
-    return {"bench", "Time a model",
-            R"(Times are for one run of the whole batch on random inputs, after a warm-up.
+    return {
+        "bench", "Time a model, or count its instructions on a microcontroller",
+        R"(Times are for one run of the whole batch on random inputs, after a warm-up. With --target, the
+firmware is built with gcc-arm-none-eabi and run once in qemu-system-arm, which counts instructions.
 
 Examples:
   dunnock bench small.onnx
   dunnock bench small.onnx --threads 4 --batch 32
-  dunnock bench small.onnx --layers)"};
+  dunnock bench small.onnx --layers
+  dunnock bench small.onnx --target cortex-m55 --ram 64K --layers)"};
   }
 
   void declare(Flags& flags) override {
@@ -63,11 +68,13 @@ Examples:
     declare_threads(flags, run_options_.threads, "The most threads to use (default: 1)");
     flags.add_count("--batch", "Samples in one run (default: the model's own)", options_.batch);
     flags.add("--seconds", "S", "How long to measure for (default: 1)", options_.seconds);
-    flags.add_switch("--layers", "Also time each kernel", options_.times_steps);
+    flags.add_switch("--layers", "Also measure each kernel", options_.times_steps);
     declare_isa(flags, run_options_.isa);
+    target_.declare(flags);
   }
 
   Status run(Report& report) override {
+    if (const std::optional<Target> target = target_.chosen()) return run_on(*target, report);
     const BenchReport result = bench(Model::load(model_path_, run_options_), options_);
     report_steps(result.steps, report);
     report_times(result, report);
@@ -75,9 +82,20 @@ Examples:
   }
 
  private:
+  Status run_on(const Target& target, Report& report) const {
+    if (run_options_.threads > 1 || options_.batch > 1 || run_options_.isa) {
+      refuse("--threads, --batch and --isa are for the host, and not for {}", target.name);
+    }
+    const FirmwareReport result = bench_firmware(Model::load(model_path_), target);
+    if (options_.times_steps) report_profile(result, report);
+    report_firmware(result, target, Figures::kMeasured, report);
+    return Status::kDone;
+  }
+
   std::filesystem::path model_path_;
   RunOptions run_options_;
   BenchOptions options_;
+  TargetFlags target_;
 };
 
 }  // namespace

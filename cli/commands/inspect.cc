@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/targets.h"
 #include "core/text.h"
 
 namespace dunnock::cli {
@@ -74,14 +75,33 @@ void report_totals(const Inspection& inspection, const Preprocessing& stored, Re
   report.json["classes"] = stored.classes;
 }
 
+/// Its "ram_bytes" takes the place of the host's.
+Status report_fit(const FirmwareReport& firmware, const Target& target, Report& report) {
+  report_firmware(firmware, target, Figures::kUpperBounds, report);
+  if (!target.ram_bytes) return Status::kDone;
+  const bool fits = firmware.ram_bytes() <= *target.ram_bytes;
+  report.json["fits"] = fits;
+  if (fits) {
+    report.line("It fits in {}.", counted(*target.ram_bytes, "byte"));
+    return Status::kDone;
+  }
+  report.failure(fmt::format("it does not fit in {} of RAM: the layer {} needs {}",
+                             counted(*target.ram_bytes, "byte"), firmware.fullest_layer,
+                             with_commas(firmware.least_ram_bytes)));
+  return Status::kCheckFailed;
+}
+
 class InspectCommand final : public Command {
  public:
   Help help() const override {
-    return {"inspect", "Show a model's layers, work and memory",
-            R"(Layers are shown as they run: fused, and with images channels-last.
+    return {
+        "inspect", "Show a model's layers, work and memory",
+        R"(Layers are shown as they run: fused, and with images channels-last. With --target, it also gives
+the RAM and flash of the firmware, for which it needs no toolchain.
 
 Examples:
   dunnock inspect model.onnx
+  dunnock inspect small.onnx --target cortex-m4 --ram 64K
   dunnock inspect model.tflite --json)"};
   }
 
@@ -89,20 +109,23 @@ Examples:
     declare_model(flags, model_path_);
     flags.add_switch("--nodes", "Also show what the file calls each layer", shows_nodes_);
     declare_isa(flags, options_.isa);
+    target_.declare(flags);
   }
 
   Status run(Report& report) override {
+    const std::optional<Target> target = target_.chosen();
     const Model model = Model::load(model_path_, options_);
     const Inspection inspection = inspect(model);
     report_layers(inspection, shows_nodes_, report);
     report_edges(model, report);
     report_totals(inspection, model.preprocessing(), report);
-    return Status::kDone;
+    return target ? report_fit(inspect_firmware(model, *target), *target, report) : Status::kDone;
   }
 
  private:
   std::filesystem::path model_path_;
   RunOptions options_;
+  TargetFlags target_;
   bool shows_nodes_ = false;
 };
 

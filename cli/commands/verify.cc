@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/targets.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
@@ -142,11 +143,13 @@ class VerifyCommand final : public Command {
     return {
         "verify", "Check that a model's kernels give the reference's bytes",
         R"(Checks each operator alone, each as it runs in the model's plan, and the whole model, on
-every instruction set of this machine. The exit status is 1 if anything differs.
+every instruction set of this machine. With --target, it checks each layer of the firmware on an
+emulated board instead. The exit status is 1 if anything differs.
 
 Examples:
   dunnock verify small.onnx
   dunnock verify small.onnx --data photos/ --samples 16 --error
+  dunnock verify small.onnx --target cortex-m7 --ram 64K
   dunnock verify small.onnx --dump vectors/
   dunnock verify --op Conv --shape 1,8,8,3 --shape 16,3,3,3 --set padding=1 --dump vectors/)"};
   }
@@ -161,6 +164,7 @@ Examples:
                     "The most threads that a kernel uses (default: 1)");
     flags.add_switch("--error", "Also report each layer's quantization error", reports_error_);
     flags.add("--dump", "DIR", "Write each operator's test vectors, as .npz and as C", dump_path_);
+    target_.declare(flags);
 
     flags.start_group("One int8 operator, in place of a model");
     flags.add("--op", "NAME", "Conv, Dense, Add, MaxPool, Softmax...", spec_.name);
@@ -176,6 +180,7 @@ Examples:
   }
 
   Status run(Report& report) override {
+    options_.target = target_.chosen();
     const Model model = chosen_model();
     options_.progress = report.progress();
     if (!data_path_.empty()) {
@@ -215,6 +220,7 @@ Examples:
   OperatorSpec spec_;
   RunOptions run_options_;
   VerifyOptions options_;
+  TargetFlags target_;
   Preprocessing preprocessing_;
 };
 

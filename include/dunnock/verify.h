@@ -10,6 +10,7 @@
 
 #include "dunnock/data.h"
 #include "dunnock/model.h"
+#include "dunnock/target.h"
 
 namespace dunnock {
 
@@ -19,6 +20,8 @@ struct VerifyOptions {
   /// How many inputs to generate, or to choose from the data.
   int64_t samples = 4;
   uint64_t seed = 0;
+  /// Checks its firmware on an emulated board, in place of the host's kernels.
+  std::optional<Target> target;
   Progress progress;
 };
 
@@ -103,7 +106,8 @@ struct VerifyReport {
   std::optional<Mismatch> first_mismatch;
 };
 
-/// Compares the model with the reference, on every instruction set that this machine runs.
+/// Compares the model with the reference, on every instruction set that this machine runs or on
+/// the options' target.
 VerifyReport verify(const Model& model, const VerifyOptions& options = {});
 
 /// The first mismatch in words: where it is, both values, and the seed. Empty if there is none.

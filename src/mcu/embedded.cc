@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/files.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -17,6 +18,13 @@ constexpr EmbeddedFile kEmbeddedFiles[] = {
 };
 
 }  // namespace
+
+void write_sources(const std::filesystem::path& folder, std::span<const SourceFile> files) {
+  for (const SourceFile& file : files) {
+    std::filesystem::create_directories((folder / file.path).parent_path());
+    write_file(folder / file.path, file.text);
+  }
+}
 
 std::string_view embedded_file(std::string_view path) {
   const auto* file = std::ranges::find(kEmbeddedFiles, path, &EmbeddedFile::path);

@@ -9,8 +9,6 @@
 namespace dunnock::mcu {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr uint32_t kMegabyte = 1 << 20;
 constexpr uint32_t kBoardRamBytes = 16 * kMegabyte;
 /// The emulator's clock advances by 2^kClockShift nanoseconds an instruction.
@@ -82,10 +80,7 @@ Program::Program(const Board& board, std::span<const SourceFile> sources, Progra
   for (const char* name : {"board.h", "messages.h", "link.ld", "board_startup.cpp"}) {
     files.push_back(board_file(name));
   }
-  for (const SourceFile& file : files) {
-    fs::create_directories((folder_.path() / file.path).parent_path());
-    write_file(folder_.path() / file.path, file.text);
-  }
+  write_sources(folder_.path(), files);
   std::vector<std::string> objects;
   for (const SourceFile& file : files) {
     if (!file.path.ends_with(".c") && !file.path.ends_with(".cpp")) continue;

@@ -1,3 +1,3 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(dunnock STATIC ${sources})
-target_link_libraries(dunnock PUBLIC dunnock_cpu dunnock_data dunnock_formats dunnock_passes)
+target_link_libraries(dunnock PUBLIC dunnock_cpu dunnock_data dunnock_formats dunnock_mcu dunnock_passes)

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/reference.h"
+#include "workflows/firmware/device_backend.h"
 #include "workflows/model_state.h"
 #include "workflows/verify/backend.h"
 #include "workflows/verify/inputs.h"
@@ -73,7 +74,8 @@ class Verifier {
     whole.follow(run);
     const std::vector<Tensor> outputs = plan.run(sample.inputs);
     for (size_t i = 0; i < loaded_.outputs.size(); ++i) {
-      const Comparison comparison{Check::kWholeModel, {}, name, sample.name, whole.expected(i), outputs[i]};
+      const Comparison comparison{Check::kWholeModel, {},        name, sample.name,
+                                  whole.expected(i),  outputs[i]};
       if (Mismatch* mismatch = findings_.add(comparison, whole.judge(i, outputs[i]))) {
         mismatch->name = loaded_[loaded_.outputs[i]].name;
       }
@@ -84,14 +86,17 @@ class Verifier {
     const Graph part = extract(graph_, {&node, 1});
     Trial trial{sample.name, inputs_of(graph_, node, sample.reference),
                 std::vector<Tensor>(part.values.size())};
-    for (size_t i = 0; i < part.inputs.size(); ++i) trial.reference[part.inputs[i]] = trial.inputs[i];
+    for (size_t i = 0; i < part.inputs.size(); ++i)
+      trial.reference[part.inputs[i]] = trial.inputs[i];
     trial.reference[part.outputs[0]] = sample.reference[graph_.nodes[node].output];
     check_part(backend, {&node, 1}, part, trial);
   }
 
   /// A model's own activations seldom reach the ends of their range, where kernels overflow.
   void check_across_codes(const std::vector<int>& nodes, Random& random) {
-    const auto is_float_node = [&](int node) { return computes_in_float(graph_, graph_.nodes[node]); };
+    const auto is_float_node = [&](int node) {
+      return computes_in_float(graph_, graph_.nodes[node]);
+    };
     const auto is_quick = [](const auto& backend) { return backend->compiles_quickly(); };
     if (std::any_of(nodes.begin(), nodes.end(), is_float_node) ||
         std::none_of(backends_.begin(), backends_.end(), is_quick)) {
@@ -127,8 +132,9 @@ class Verifier {
     const Tensor real =
         quantized(real_result(graph_, node, sample.reference), graph_[output].encoding);
     const Tensor& codes = sample.reference[output];
-    findings_.add({Check::kRealResult, {&node, 1}, "the integer algorithm", sample.name, real, codes},
-                  compare_within(real, codes, 1));
+    findings_.add(
+        {Check::kRealResult, {&node, 1}, "the integer algorithm", sample.name, real, codes},
+        compare_within(real, codes, 1));
   }
 
   const Graph& loaded_;
@@ -168,8 +174,13 @@ VerifyReport verify_backends(const Graph& loaded, const Graph& optimized, const 
 
 VerifyReport verify(const Model& model, const VerifyOptions& options) {
   const ModelState& state = model.state();
-  return verify_backends(state.graph(), state.optimized(), host_backends(state.options().threads),
-                         options);
+  Backends backends;
+  if (options.target) {
+    backends.push_back(device_backend(state.optimized(), *options.target));
+  } else {
+    backends = host_backends(state.options().threads);
+  }
+  return verify_backends(state.graph(), state.optimized(), backends, options);
 }
 
 }  // namespace dunnock

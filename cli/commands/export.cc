@@ -1,0 +1,61 @@
+#include "cli/commands.h"
+#include "cli/common_flags.h"
+#include "cli/targets.h"
+
+namespace dunnock::cli {
+namespace {
+
+class ExportCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"export", "Write a model as sources for a microcontroller",
+            R"(The folder has a C header, one C++ file to compile, an example, and manifests for CMake,
+Arduino and Zephyr. It needs no heap and no library. An earlier export of the same name is
+replaced, but never a file that you wrote or edited.
+
+Examples:
+  dunnock export small.onnx --target cortex-m7 -o firmware/
+  dunnock export small.onnx --target cortex-m55 --ram 64K --input rows --name person -o person/)"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_path_);
+    flags.add("-o,--output", "DIR", "The folder to write", folder_).required();
+    flags.add("--name", "NAME",
+              "Begins the names of its files and functions\n"
+              "(default: the model's file name, up to its first dot)",
+              name_);
+    target_.declare_required(flags);
+    declare_preprocessing(flags, preprocessing_);
+  }
+
+  Status run(Report& report) override {
+    const Target target = target_.chosen().value();
+    const Model loaded = Model::load(model_path_);
+    const Model model = loaded.with_preprocessing(preprocessing_.over(loaded.preprocessing()));
+    const std::string file_name = model_path_.filename();
+    const Export result = export_firmware(model, target, folder_,
+                                          name_.value_or(file_name.substr(0, file_name.find('.'))));
+
+    report_firmware(result.report, target, Figures::kUpperBounds, report);
+    report.line("Wrote {}. Include {}.h; README.md says how to add it to a project.",
+                folder_.string(), result.name);
+    report.json["name"] = result.name;
+    report.json["output"] = folder_.string();
+    for (const auto& file : result.files) report.json["files"].push_back(file.string());
+    return Status::kDone;
+  }
+
+ private:
+  std::filesystem::path model_path_;
+  std::filesystem::path folder_;
+  std::optional<std::string> name_;
+  TargetFlags target_;
+  Preprocessing preprocessing_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> export_command() { return std::make_unique<ExportCommand>(); }
+
+}  // namespace dunnock::cli

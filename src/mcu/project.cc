@@ -1,0 +1,171 @@
+#include "mcu/project.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <sstream>
+
+#include "core/error.h"
+#include "core/files.h"
+#include "mcu/process.h"
+
+namespace dunnock::mcu {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Blanks = std::map<std::string, std::string>;
+
+std::string in_capitals(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::toupper(letter));
+  return text;
+}
+
+Blanks blanks_for(const Firmware& firmware, const About& about) {
+  const std::string name = identifier_for(about.name);
+  const std::string input = name + (firmware.graph.inputs.size() > 1 ? "_input_0" : "_input");
+  const std::string output = name + (firmware.graph.outputs.size() > 1 ? "_output_0" : "_output");
+  const DType input_type = firmware.graph[firmware.graph.inputs[0]].encoding.dtype;
+  return {{"@name@", name},
+          {"@NAME@", in_capitals(name)},
+          {"@input@", input},
+          {"@INPUT@", in_capitals(input)},
+          {"@input_type@",
+           input_type == DType::kFloat32 ? "float" : fmt::format("{}_t", name_of(input_type))},
+          {"@output@", output},
+          {"@OUTPUT@", in_capitals(output)},
+          {"@target@", firmware.target.name},
+          {"@ram@", std::to_string(firmware.ram_bytes())},
+          {"@flash@", std::to_string(firmware.flash_bytes)}};
+}
+
+std::string filled_in(std::string text, const Blanks& blanks) {
+  for (const auto& [blank, value] : blanks) {
+    for (size_t at = 0; (at = text.find(blank, at)) != std::string::npos; at += value.size()) {
+      text.replace(at, blank.size(), value);
+    }
+  }
+  return text;
+}
+
+/// What an export wrote: its name on the first line, and then a checksum and a path on each.
+class Record {
+ public:
+  static constexpr const char* kPath = ".dunnock-export";
+
+  Record(std::string_view name, std::span<const SourceFile> files) : name_(name) {
+    for (const SourceFile& file : files) checksums_[file.path] = checksum(file.text);
+  }
+
+  explicit Record(const fs::path& folder) {
+    if (!fs::exists(folder / kPath)) return;
+    std::istringstream words(read_file(folder / kPath));
+    words >> name_;
+    for (std::string sum, path; words >> sum >> path;) checksums_[path] = sum;
+  }
+
+  const std::string& name() const { return name_; }
+
+  bool lists(const std::string& path, std::string_view text) const {
+    const auto found = checksums_.find(path);
+    return found != checksums_.end() && found->second == checksum(text);
+  }
+
+  std::string text() const {
+    std::string text = name_ + "\n";
+    for (const auto& [path, sum] : checksums_) text += fmt::format("{} {}\n", sum, path);
+    return text;
+  }
+
+ private:
+  /// FNV-1a. It skips carriage returns, which Git may add.
+  static std::string checksum(std::string_view text) {
+    uint64_t sum = 0xcbf29ce484222325;
+    for (const char letter : text) {
+      if (letter != '\r') sum = (sum ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
+    }
+    return fmt::format("{:016x}", sum);
+  }
+
+  std::string name_;
+  std::map<std::string, std::string> checksums_;
+};
+
+bool is_taken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
+
+/// Refuses unless each file would be new, stay the same, or replace one that is as it was exported.
+void check_replaceable(const fs::path& folder, std::string_view name,
+                       std::span<const SourceFile> files) {
+  const Record record(folder);
+  if (!record.name().empty() && record.name() != name) {
+    refuse(
+        "holds the export '{0}'; give each model a folder of its own, or name this one '{0}' to "
+        "replace that",
+        record.name());
+  }
+  std::string in_the_way;
+  for (const SourceFile& file : files) {
+    fs::path path = folder / file.path;
+    while (!is_taken(path)) path = path.parent_path();
+    if (path != folder / file.path) {
+      if (fs::is_directory(path)) continue;
+      refuse("needs a folder at {}", path.string());
+    }
+    if (fs::is_regular_file(fs::symlink_status(path))) {
+      const std::string text = read_file(path);
+      if (text == file.text || record.lists(file.path, text)) continue;
+    }
+    in_the_way += (in_the_way.empty() ? "" : ", ") + file.path;
+  }
+  if (!in_the_way.empty()) {
+    refuse(
+        "the export would replace what it did not write, or what was edited since: {}; move "
+        "that away, or export to a folder of its own",
+        in_the_way);
+  }
+}
+
+void create_project(const fs::path& folder, std::span<const SourceFile> files) {
+  fs::create_directories(folder.parent_path());
+  const TemporaryFolder draft(folder.parent_path());
+  write_sources(draft.path() / "export", files);
+  fs::rename(draft.path() / "export", folder);
+}
+
+void update_project(const fs::path& folder, std::span<const SourceFile> files) {
+  const TemporaryFolder draft(folder);
+  write_sources(draft.path(), files);
+  for (const SourceFile& file : files) fs::create_directories((folder / file.path).parent_path());
+  for (const SourceFile& file : files) fs::rename(draft.path() / file.path, folder / file.path);
+}
+
+}  // namespace
+
+std::vector<SourceFile> print_project(const Firmware& firmware, const About& about) {
+  std::vector<SourceFile> files = print_firmware(firmware, about);
+  const Blanks blanks = blanks_for(firmware, about);
+  for (SourceFile& file : embedded_files("src/mcu/project/")) {
+    file.path.resize(file.path.rfind(".in"));
+    files.push_back({std::move(file.path), filled_in(std::move(file.text), blanks)});
+  }
+  return files;
+}
+
+void write_project(const fs::path& folder, std::string_view name,
+                   std::span<const SourceFile> files) {
+  if (folder.empty()) refuse("the folder to export to has no name");
+  std::vector<SourceFile> with_record(files.begin(), files.end());
+  with_record.push_back({Record::kPath, Record(name, files).text()});
+  try {
+    fs::path place = fs::weakly_canonical(fs::absolute(folder));
+    if (!place.has_filename()) place = place.parent_path();
+    if (!is_taken(place)) return create_project(place, with_record);
+    if (!fs::is_directory(place)) refuse("{}: is not a folder", folder.string());
+    within(folder.string(), [&] { check_replaceable(place, name, files); });
+    update_project(place, with_record);
+  } catch (const fs::filesystem_error& error) {
+    refuse("{}: cannot be written: {}", folder.string(), error.code().message());
+  }
+}
+
+}  // namespace dunnock::mcu

@@ -1,0 +1,82 @@
+#include "dunnock/firmware.h"
+
+#include "mcu/device.h"
+#include "mcu/project.h"
+#include "passes/layer_names.h"
+#include "workflows/model_state.h"
+#include "workflows/verify/inputs.h"
+
+namespace dunnock {
+namespace {
+
+/// With the short names that inspect() gives to the layers.
+mcu::Firmware plan_for(const Model& model, const Target& target) {
+  Graph graph = model.state().optimized();
+  std::vector<std::string> names = layer_names(graph, model.state().graph());
+  for (size_t i = 0; i < names.size(); ++i) graph.nodes[i].name = std::move(names[i]);
+  return mcu::plan_firmware(graph, target);
+}
+
+FirmwareReport report_of(const mcu::Firmware& firmware) {
+  FirmwareReport report{.arena_bytes = firmware.arena_bytes(),
+                        .stack_bytes = firmware.stack_bytes,
+                        .flash_bytes = firmware.flash_bytes,
+                        .least_ram_bytes = firmware.least_ram_bytes};
+  for (const mcu::Layer& layer : firmware.layers) {
+    report.layers.push_back({layer.name, layer.operation, firmware.graph[layer.output].shape,
+                             layer.macs, layer.is_float});
+    report.macs += layer.macs;
+  }
+  report.fullest_layer = report.layers[firmware.schedule.fullest_task].name;
+  return report;
+}
+
+mcu::About about(const Model& model, const std::string& name) {
+  const Preprocessing preprocessing = model.preprocessing();
+  return {.name = name,
+          .classes = preprocessing.classes,
+          .preprocessing = to_string(preprocessing),
+          .mean = preprocessing.mean,
+          .std = preprocessing.std};
+}
+
+}  // namespace
+
+FirmwareReport inspect_firmware(const Model& model, const Target& target) {
+  try {
+    return report_of(plan_for(model, target));
+  } catch (const BudgetError& error) {
+    Target least = target;
+    least.ram_bytes = error.least_bytes();
+    return report_of(plan_for(model, least));
+  }
+}
+
+FirmwareReport bench_firmware(const Model& model, const Target& target) {
+  const mcu::Device device(plan_for(model, target));
+  Random random(0);
+  const std::vector<Tensor> inputs =
+      generate_inputs(device.firmware().graph, Pattern::kSmooth, random);
+  const mcu::DeviceRun run = device.run(inputs);
+  const std::vector<int64_t> instructions = device.layer_instructions(inputs);
+
+  FirmwareReport report = report_of(device.firmware());
+  report.arena_bytes = run.static_bytes;
+  report.stack_bytes = run.stack_bytes;
+  report.flash_bytes = run.flash_bytes;
+  report.instructions = run.instructions;
+  for (size_t i = 0; i < instructions.size(); ++i) report.layers[i].instructions = instructions[i];
+  return report;
+}
+
+Export export_firmware(const Model& model, const Target& target,
+                       const std::filesystem::path& folder, const std::string& name) {
+  const mcu::Firmware firmware = plan_for(model, target);
+  const std::vector<mcu::SourceFile> files = mcu::print_project(firmware, about(model, name));
+  Export result{.name = mcu::identifier_for(name), .report = report_of(firmware)};
+  mcu::write_project(folder, result.name, files);
+  for (const mcu::SourceFile& file : files) result.files.emplace_back(file.path);
+  return result;
+}
+
+}  // namespace dunnock
