@@ -42,18 +42,28 @@ double step_of(const Value& value, int64_t channel = 0) {
   return value.is_quantized() ? value.encoding.scale(channel) : 1;
 }
 
-Bounds sum_bounds(std::span<const double> row, std::span<const Bounds> inputs) {
-  Bounds sum{0, 0};
-  for (size_t tap = 0; tap < row.size(); tap += inputs.size()) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const double weight = row[tap + i];
+/// Most channels can take any value, and their first few weights show that.
+Bounds bound_channel(const Graph& graph, const Node& node, WeightRows& weights, int64_t channel,
+                     double bias, std::span<const Bounds> inputs, const Bounds& widest) {
+  const double unit = graph[node.output].is_quantized()
+                          ? step_of(graph[node.inputs[0]]) * step_of(graph[node.inputs[1]], channel)
+                          : 1;
+  Bounds sum{bias, bias};
+  size_t column = 0;
+  for (int64_t first = 0, count = 0;; first += count) {
+    count = std::min(first + 32, weights.size() - first);
+    for (const double weight : weights.part(channel, first, count)) {
+      const Bounds& input = inputs[column];
+      column = column + 1 < inputs.size() ? column + 1 : 0;
       if (weight == 0) continue;
-      sum.low += std::min(weight * inputs[i].low, weight * inputs[i].high);
-      sum.high += std::max(weight * inputs[i].low, weight * inputs[i].high);
+      sum.low += std::min(weight * input.low, weight * input.high);
+      sum.high += std::max(weight * input.low, weight * input.high);
     }
-    if (std::isinf(sum.low) && std::isinf(sum.high)) break;
+    const Bounds bounds{stored(graph, node, {sum.low, unit}),
+                        stored(graph, node, {sum.high, unit})};
+    if (first + count == weights.size() || (bounds.low == widest.low && bounds.high == widest.high))
+      return bounds;
   }
-  return sum;
 }
 
 void bound_layer(const Graph& graph, const Node& node, BoundsByValue& bounds) {
@@ -64,17 +74,12 @@ void bound_layer(const Graph& graph, const Node& node, BoundsByValue& bounds) {
   const Value& bias = graph[node.inputs[2]];
   const std::vector<double> biases = reals_of(*bias.constant, bias.encoding);
   const bool is_depthwise = channel_role(graph, node) == ChannelRole::kKeeps;
+  const Bounds widest{stored(graph, node, {-INFINITY}), stored(graph, node, {INFINITY})};
   WeightRows weights(graph, node);
   for (int64_t channel = 0; channel < std::ssize(biases); ++channel) {
-    const Bounds sum =
-        sum_bounds(weights.row(channel),
-                   std::span(inputs).subspan(is_depthwise ? channel : 0, weights.depth()));
-    const double unit =
-        graph[node.output].is_quantized()
-            ? step_of(graph[node.inputs[0]]) * step_of(graph[node.inputs[1]], channel)
-            : 1;
-    bounds[node.output][channel] = {stored(graph, node, {sum.low + biases[channel], unit}),
-                                    stored(graph, node, {sum.high + biases[channel], unit})};
+    const std::span read = std::span(inputs).subspan(is_depthwise ? channel : 0, weights.depth());
+    bounds[node.output][channel] =
+        bound_channel(graph, node, weights, channel, biases[channel], read, widest);
   }
 }
 
@@ -167,23 +172,22 @@ WeightRows::WeightRows(const Graph& graph, const Node& node)
       is_quantized_(graph[node.output].is_quantized()),
       row_(weights_.size() / weights_.shape[0]) {}
 
-std::span<const double> WeightRows::row(int64_t channel) {
+std::span<const double> WeightRows::part(int64_t channel, int64_t first, int64_t count) {
   const Tensor& tensor = *weights_.constant;
-  const int64_t first = channel * std::ssize(row_);
+  const int64_t start = channel * size() + first;
+  const std::span<double> part = std::span(row_).first(count);
   if (tensor.dtype() == DType::kFloat32) {
-    std::copy_n(&tensor.values<float>()[first], row_.size(), row_.begin());
+    std::copy_n(&tensor.values<float>()[start], count, part.begin());
   } else if (tensor.dtype() == DType::kInt8) {
-    std::copy_n(&tensor.values<int8_t>()[first], row_.size(), row_.begin());
+    std::copy_n(&tensor.values<int8_t>()[start], count, part.begin());
   } else {
-    for (int64_t i = 0; i < std::ssize(row_); ++i) row_[i] = tensor.get(first + i);
+    for (int64_t i = 0; i < count; ++i) part[i] = tensor.get(start + i);
   }
-  if (!weights_.is_quantized()) return row_;
+  if (!weights_.is_quantized()) return part;
   const double zero_point = weights_.encoding.zero_point(channel);
   const double scale = is_quantized_ ? 1 : weights_.encoding.scale(channel);
-  if (zero_point != 0 || scale != 1) {
-    for (double& weight : row_) weight = (weight - zero_point) * scale;
-  }
-  return row_;
+  for (double& weight : part) weight = (weight - zero_point) * scale;
+  return part;
 }
 
 }  // namespace dunnock

@@ -39,8 +39,10 @@ class WeightRows {
 
   /// The input channels that a row reads. A row repeats them for each tap.
   int64_t depth() const { return weights_.shape.back(); }
+  int64_t size() const { return std::ssize(row_); }
   /// In steps if the node is quantized, and else real. The next call overwrites them.
-  std::span<const double> row(int64_t channel);
+  std::span<const double> row(int64_t channel) { return part(channel, 0, size()); }
+  std::span<const double> part(int64_t channel, int64_t first, int64_t count);
 
  private:
   const Value& weights_;

@@ -33,6 +33,19 @@ TEST(Histogram, ClipsALongTailOnlyAsFarAsThatLessensTheError) {
   EXPECT_LT(error, rounding_error(values, {0, best.max * 0.85F}));
 }
 
+TEST(Histogram, OneWildSampleDoesNotSetTheRange) {
+  Random random(1);
+  Histogram histogram;
+  for (int sample = 0; sample < 256; ++sample) {
+    std::vector<float> values(100);
+    for (float& value : values) value = static_cast<float>(random.real(0, sample == 9 ? 500 : 1));
+    histogram.add(values);
+  }
+  EXPECT_GT(histogram.full_range().max, 400);
+  EXPECT_LT(histogram.least_error_range().max, 50);
+  EXPECT_NEAR(histogram.typical_magnitude(), 0.5, 0.03);
+}
+
 TEST(Histogram, KeepsTheWholeRangeOfUniformValues) {
   Histogram histogram;
   for (int i = -50; i <= 100; ++i) histogram.add(std::vector{static_cast<float>(i)});

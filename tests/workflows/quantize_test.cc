@@ -91,6 +91,13 @@ TEST_F(Quantize, ALayerThatReadsUnlikeRangesStaysFloat) {
   EXPECT_LT(error(quantized, 0), 0.03);
 }
 
+TEST_F(Quantize, ALastLayerWithOutliersStaysFloat) {
+  const ValueId hidden = dense(x_, {1, 0, 0, 1}, {0, 0});
+  const auto [quantized, report] = calibrated(dense(hidden, {1, 1, 1, -1, 0, 0}, {0, 0, -5000}));
+  EXPECT_EQ(report.float_layers, std::vector<std::string>{"dense1"});
+  EXPECT_LT(error(quantized, 0), 0.03);
+}
+
 TEST_F(Quantize, LikeRangesShareOneScaleThroughConcatAndDataMovement) {
   ValueId y = join(dense(x_, {1, 2}, {0}), dense(x_, {-1, 1}, {0}));
   y = graph_.add_node("largest", Reduce{Reduction::kMax, {1}}, {y});

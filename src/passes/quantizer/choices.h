@@ -11,11 +11,13 @@ namespace dunnock {
 /// By ValueId.
 using Histograms = std::vector<Histogram>;
 
-/// By node, whether it is float and should become int8.
-std::vector<bool> choose_nodes(const Graph& graph, const Histograms& histograms);
+enum class Choice : uint8_t { kUnchanged, kInt8Weights, kInt8 };
 
-/// By ValueId, the int8 encoding that each float tensor gets if a chosen node touches it.
+/// By node.
+std::vector<Choice> choose_nodes(const Graph& graph, const Histograms& histograms);
+
+/// By ValueId, the int8 encoding that each float tensor gets if an int8 node touches it.
 std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& histograms,
-                                       const std::vector<bool>& is_chosen);
+                                       const std::vector<Choice>& choices);
 
 }  // namespace dunnock

@@ -26,12 +26,12 @@ std::vector<std::optional<Encoding>> fixed_encodings(const Graph& graph, const U
 }
 
 DisjointSets encoding_groups(const Graph& graph, const Uses& uses,
-                             const std::vector<bool>& is_chosen,
+                             const std::vector<Choice>& choices,
                              const std::vector<std::optional<Encoding>>& fixed) {
   DisjointSets groups(graph.values.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    if (!is_chosen[i] || (!selects_values(node) && !node.is<Concat>())) continue;
+    if (choices[i] != Choice::kInt8 || (!selects_values(node) && !node.is<Concat>())) continue;
     for (const ValueId input : node.inputs) {
       // What only this node reads may be clipped to the range that is left after it.
       const bool can_follow =
@@ -50,10 +50,10 @@ DisjointSets encoding_groups(const Graph& graph, const Uses& uses,
 }  // namespace
 
 std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& histograms,
-                                       const std::vector<bool>& is_chosen) {
+                                       const std::vector<Choice>& choices) {
   const Uses uses(graph);
   const std::vector<std::optional<Encoding>> fixed = fixed_encodings(graph, uses);
-  DisjointSets groups = encoding_groups(graph, uses, is_chosen, fixed);
+  DisjointSets groups = encoding_groups(graph, uses, choices, fixed);
 
   // The rare large values of an output or of logits are the answer, so they are not clipped.
   std::vector<bool> keeps_extremes(graph.values.size());
@@ -61,7 +61,7 @@ std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& his
   for (const ValueId id : graph.outputs) keeps_extremes[groups.leader(id)] = true;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    if (is_chosen[i] && !node.is<Softmax>()) continue;
+    if (choices[i] != Choice::kUnchanged && !node.is<Softmax>()) continue;
     for (const ValueId id : node.inputs) keeps_extremes[groups.leader(id)] = true;
   }
 

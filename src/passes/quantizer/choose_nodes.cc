@@ -1,5 +1,5 @@
-// Layers, the nodes that multiply matrices, hold nearly all the work and are always worth int8. The
-// light nodes between them follow suit, except around one that 8 bits would ruin.
+// Layers, the nodes that multiply matrices, hold nearly all the work and are nearly always worth
+// int8. The light nodes between them follow suit, except around one that 8 bits would ruin.
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +14,8 @@ namespace {
 /// forgives a coarse one; a user reads each output by itself.
 constexpr double kSpreadBeforeLayer = 32;
 constexpr double kSpreadBeforeOutput = 4;
+/// The fewest steps that the typical result of a last layer may be from zero.
+constexpr double kLeastTypicalSteps = 4;
 
 bool is_layer(const Node& node) { return has_weights(node) || node.is<MatMul>(); }
 
@@ -43,40 +45,46 @@ class NodeChooser {
     }
   }
 
-  std::vector<bool> choose() const {
-    // Light nodes stay float before a delicate one, and after any that stays float.
-    std::vector<bool> stays_float(graph_.values.size());
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      if (is_layer(*node) || !is_candidate(*node)) {
-        stays_float[node->output] = false;
-      } else if (stays_float[node->output] || is_delicate(*node)) {
-        stays_float[node->output] = true;
-        mark_inputs(*node, stays_float);
-      }
-    }
-    for (const ValueId input : graph_.inputs) stays_float[input] = false;
-
+  std::vector<Choice> choose() const {
+    std::vector<bool> stays_float = delicate_values();
     std::vector<bool> has_unlike_parts(graph_.values.size());
-    std::vector<bool> is_chosen;
+    std::vector<Choice> choices;
     for (const Node& node : graph_.nodes) {
       const bool mixes = joins_unlike_ranges(node) || reads_any(node, has_unlike_parts);
-      if (!is_layer(node) && is_candidate(node)) {
-        has_unlike_parts[node.output] = mixes;
+      if (!is_candidate(node) || (is_layer(node) && (mixes || !is_finite(node)))) {
+        choices.push_back(Choice::kUnchanged);
+      } else if (is_layer(node)) {
+        stays_float[node.output] = has_outliers(node.output);
+        choices.push_back(stays_float[node.output] ? Choice::kInt8Weights : Choice::kInt8);
+      } else {
+        // Arithmetic, such as batch norm, may bring the parts into line.
+        has_unlike_parts[node.output] = mixes && !node.is<Binary>();
         if (reads_any(node, stays_float)) stays_float[node.output] = true;
+        choices.push_back(stays_float[node.output] ? Choice::kUnchanged : Choice::kInt8);
       }
-      is_chosen.push_back(is_candidate(node) && !stays_float[node.output] && !mixes &&
-                          is_finite(node));
     }
-    return is_chosen;
+    return choices;
   }
 
  private:
+  /// The results of delicate nodes, and of the light nodes that lead to them.
+  std::vector<bool> delicate_values() const {
+    std::vector<bool> is_wanted(graph_.values.size());
+    std::vector<bool> is_marked(graph_.values.size());
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (is_layer(*node) || !is_candidate(*node)) continue;
+      is_marked[node->output] = is_wanted[node->output] || is_delicate(*node);
+      if (is_marked[node->output]) mark_inputs(*node, is_wanted);
+    }
+    return is_marked;
+  }
+
   bool reads_any(const Node& node, const std::vector<bool>& is_marked) const {
     return std::ranges::any_of(node.inputs, [&](ValueId id) { return is_marked[id]; });
   }
 
   void mark_inputs(const Node& node, std::vector<bool>& is_marked) const {
-    for (const ValueId id : node.inputs) is_marked[id] = !graph_[id].is_constant();
+    for (const ValueId id : node.inputs) is_marked[id] = true;
   }
 
   /// Float nodes, but for conversions from other types.
@@ -104,13 +112,20 @@ class NodeChooser {
            is_ill_conditioned(graph_, node) || joins_unlike_ranges(node);
   }
 
+  /// Such as a detector's head, whose scores for some anchors are in the thousands. Its rare values
+  /// cannot be clipped, and a range that holds them leaves no codes for the rest.
+  bool has_outliers(ValueId id) const {
+    const double step = histograms_[id].full_range().width() / 255;
+    return !feeds_layer_[id] && histograms_[id].typical_magnitude() < step * kLeastTypicalSteps;
+  }
+
   bool joins_unlike_ranges(const Node& node) const {
     if (!node.is<Concat>()) return false;
     const double whole = histograms_[node.output].full_range().width();
     const double spread = feeds_layer_[node.output] ? kSpreadBeforeLayer : kSpreadBeforeOutput;
     return std::ranges::any_of(node.inputs, [&](ValueId id) {
       const double part = histograms_[id].full_range().width();
-      return part > 0 && part * spread < whole;
+      return !graph_[id].is_constant() && part > 0 && part * spread < whole;
     });
   }
 
@@ -122,7 +137,7 @@ class NodeChooser {
 
 }  // namespace
 
-std::vector<bool> choose_nodes(const Graph& graph, const Histograms& histograms) {
+std::vector<Choice> choose_nodes(const Graph& graph, const Histograms& histograms) {
   return NodeChooser(graph, histograms).choose();
 }
 

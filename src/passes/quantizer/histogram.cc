@@ -14,10 +14,17 @@ constexpr int kDroppedBits = 18;
 /// More values of one tensor than this tell little more of its distribution.
 constexpr size_t kCountedValues = 8192;
 
+/// A sample counts as having at most this many times the usual energy.
+constexpr double kMostEnergy = 4;
+
 struct Bin {
   float value;
   double count;
 };
+
+float middle_of(uint32_t bin) {
+  return std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
+}
 
 /// The least and greatest values, by independent lanes that the compiler can make a vector of. They
 /// are NaN if any value is not finite.
@@ -64,16 +71,27 @@ void Histogram::add(std::span<const float> values) {
   size_t stride = values.size() / kCountedValues + 1;
   while (stride > 1 && std::gcd(stride, values.size()) != 1) ++stride;
   counts_.resize(size_t{1} << (32 - kDroppedBits));
-  for (size_t i = additions_++ % stride; i < values.size(); i += stride)
-    ++counts_[std::bit_cast<uint32_t>(values[i]) >> kDroppedBits];
+  const size_t first = additions_++ % stride;
+  const float weight = weight_of(values, first, stride);
+  for (size_t i = first; i < values.size(); i += stride)
+    counts_[std::bit_cast<uint32_t>(values[i]) >> kDroppedBits] += weight;
+}
+
+/// Squared errors would let one sample that drives a network wild set the range for all the others.
+float Histogram::weight_of(std::span<const float> values, size_t first, size_t stride) {
+  double energy = 0;
+  for (size_t i = first; i < values.size(); i += stride) energy += double{values[i]} * values[i];
+  if (energy == 0) return 1;
+  log_energy_sum_ += std::log(energy);
+  const double usual_energy = std::exp(log_energy_sum_ / ++energies_);
+  return static_cast<float>(std::min(1.0, kMostEnergy * usual_energy / energy));
 }
 
 Range Histogram::least_error_range() const {
   std::vector<Bin> bins;
   for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
     if (counts_[bin] == 0) continue;
-    const auto middle = std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
-    bins.push_back({std::clamp(middle, range_.min, range_.max), static_cast<double>(counts_[bin])});
+    bins.push_back({std::clamp(middle_of(bin), range_.min, range_.max), counts_[bin]});
   }
 
   Range best = range_;
@@ -81,7 +99,7 @@ Range Histogram::least_error_range() const {
   for (const auto end : {&Range::max, &Range::min, &Range::max}) {
     Range trial = best;
     trial.*end = range_.*end;
-    for (int step = 0; step < 64 && trial.*end != 0; ++step, trial.*end *= 0.96F) {
+    for (int step = 0; step < 128 && trial.*end != 0; ++step, trial.*end *= 0.96F) {
       if (const double error = squared_error(bins, trial); error < least) {
         least = error;
         best = trial;
@@ -89,6 +107,16 @@ Range Histogram::least_error_range() const {
     }
   }
   return best;
+}
+
+double Histogram::typical_magnitude() const {
+  // The negative bins are the second half, and the first bin of each half holds zero.
+  const size_t half = counts_.size() / 2;
+  std::vector<double> at_most(half);
+  for (size_t bin = 1; bin < half; ++bin)
+    at_most[bin] = at_most[bin - 1] + counts_[bin] + counts_[half + bin];
+  if (half == 0) return 0;
+  return middle_of(std::ranges::lower_bound(at_most, at_most.back() / 2) - at_most.begin());
 }
 
 }  // namespace dunnock

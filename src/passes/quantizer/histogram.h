@@ -25,12 +25,19 @@ class Histogram {
   Range full_range() const { return range_; }
   /// The range whose 256 codes give the least squared error, of rounding and clipping together.
   Range least_error_range() const;
+  /// The median magnitude of the values that are not zero.
+  double typical_magnitude() const;
 
  private:
-  std::vector<uint32_t> counts_;
+  float weight_of(std::span<const float> values, size_t first, size_t stride);
+
+  std::vector<float> counts_;
   Range range_;
   bool is_finite_ = true;
   size_t additions_ = 0;
+  /// Over the samples that were not all zeros.
+  double log_energy_sum_ = 0;
+  double energies_ = 0;
 };
 
 }  // namespace dunnock

@@ -108,27 +108,39 @@ class ActivationQuantizer {
   const std::vector<Encoding>& encodings_;
 };
 
+/// Layers that share their float weights go on sharing.
+class WeightQuantizer {
+ public:
+  void quantize(Graph& graph, Node& node) {
+    if (!has_weights(node) || graph[node.inputs[1]].is_quantized()) return;
+    const Value& weights = graph[node.inputs[1]];
+    const auto [codes, is_new] = codes_.try_emplace(node.inputs[1]);
+    if (is_new) {
+      codes->second = add_int8_weights(graph, weights.name, float_values(weights),
+                                       std::vector<double>(weights.shape[0]));
+    }
+    node.inputs[1] = codes->second;
+  }
+
+ private:
+  std::map<ValueId, ValueId> codes_;
+};
+
 }  // namespace
 
 void quantize_weights(Graph& graph) {
-  std::map<ValueId, ValueId> codes;
-  for (Node& node : graph.nodes) {
-    if (!has_weights(node) || graph[node.inputs[1]].is_quantized()) continue;
-    ValueId& weights = node.inputs[1];
-    if (!codes.contains(weights))
-      codes[weights] = add_int8_weights(graph, graph[weights].name, float_values(graph[weights]),
-                                        std::vector<double>(graph[weights].shape[0]));
-    weights = codes[weights];
-  }
+  WeightQuantizer weights;
+  for (Node& node : graph.nodes) weights.quantize(graph, node);
 }
 
 void quantize_activations(Graph& graph, const Calibration& calibration) {
-  const std::vector<bool> is_chosen = choose_nodes(graph, calibration.histograms);
-  const std::vector<Encoding> encodings =
-      choose_encodings(graph, calibration.histograms, is_chosen);
+  const std::vector<Choice> choices = choose_nodes(graph, calibration.histograms);
+  const std::vector<Encoding> encodings = choose_encodings(graph, calibration.histograms, choices);
+  WeightQuantizer weights;
   size_t index = 0;
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
-    if (is_chosen[index])
+    if (choices[index] == Choice::kInt8Weights) weights.quantize(graph, node);
+    if (choices[index] == Choice::kInt8)
       ActivationQuantizer(rewriter, encodings).quantize(node, calibration.input_means[index]);
     ++index;
   });
