@@ -13,12 +13,16 @@ namespace dunnock {
 namespace {
 
 // These bound the search. A long stage is there to save RAM, so wide bands are of no use to it.
-constexpr std::array<int64_t, 8> kBands = {1, 2, 3, 4, 5, 6, 8, 12};
+constexpr std::array<int64_t, 9> kBands = {1, 2, 3, 4, 5, 6, 7, 8, 12};
 constexpr int kLongestStage = 24;
 constexpr int kLongestStageWithWideBands = 5;
 constexpr int64_t kWidestBandOfLongStage = 2;
 /// Each limit on RAM that is tried is this much below what the last one's plan needed.
 constexpr double kLimitRatio = 0.985;
+/// A large workspace pins the tensors beside it to the middle of the arena, and a stage that nearly
+/// fills the arena has no room for that. So plans are also tried that count both as instructions.
+constexpr std::array<int64_t, 3> kInstructionsPerAwkwardByte = {0, 4, 32};
+constexpr double kRoomyShare = 0.8;
 
 /// For choosing a kernel, calling it and asking for an observer.
 constexpr int64_t kInstructionsPerStep = 40;
@@ -32,6 +36,7 @@ struct StageOption {
   Price price;
   /// The most that is live at once. A placement may need more.
   int64_t bytes;
+  int64_t workspace_bytes;
 };
 
 class StageOptions {
@@ -82,14 +87,12 @@ class StageOptions {
       total.instructions += price(task, band).instructions;
       total.scratch_bytes = std::max(total.scratch_bytes, price(task, band).scratch_bytes);
     }
-    const std::vector<Claim> claims = claims_of(workload_, uses_, stage, total.scratch_bytes);
+    const StageMemory memory = memory_of(workload_, uses_, stage, total.scratch_bytes);
     int64_t untouched_bytes = crossing_bytes_[first];
-    for (const Claim& claim : claims) {
-      if (claim.is_whole_tensor && uses_.writer[claim.tensor] < first)
-        untouched_bytes -= claim.bytes;
+    for (const int tensor : memory.tensors) {
+      if (uses_.writer[tensor] < first) untouched_bytes -= workload_.tensors[tensor].bytes();
     }
-    return {first, end, band, total,
-            untouched_bytes + peak_of(claims, std::ssize(stage.steps)).bytes};
+    return {first, end, band, total, untouched_bytes + peak_of(memory.claims).bytes, memory.claims.back().bytes};
   }
 
   const Workload& workload_;
@@ -100,14 +103,16 @@ class StageOptions {
 };
 
 /// The fastest stages that cover all tasks and each stay within the limit, or none.
-std::vector<StageOption> fastest_stages(const std::vector<StageOption>& options, int64_t limit) {
+std::vector<StageOption> fastest_stages(const std::vector<StageOption>& options, int64_t limit, int64_t instructions_per_byte) {
   const int tasks = options.back().end_task;
+  const auto roomy = static_cast<int64_t>(static_cast<double>(limit) * kRoomyShare);
   std::vector<int64_t> instructions(tasks + 1);
   std::vector<const StageOption*> ending_at(tasks + 1);
   for (const StageOption& option : options) {
     const bool is_reached = option.first_task == 0 || ending_at[option.first_task] != nullptr;
     if (!is_reached || option.bytes > limit) continue;
-    const int64_t total = instructions[option.first_task] + option.price.instructions;
+    const int64_t awkward_bytes = option.workspace_bytes + std::max<int64_t>(0, option.bytes - roomy);
+    const int64_t total = instructions[option.first_task] + option.price.instructions + instructions_per_byte * awkward_bytes;
     if (ending_at[option.end_task] == nullptr || total < instructions[option.end_task]) {
       ending_at[option.end_task] = &option;
       instructions[option.end_task] = total;
@@ -155,12 +160,14 @@ std::vector<RowSchedule> row_schedules(const Workload& workload) {
   const int64_t least = least_limit(options);
 
   std::vector<RowSchedule> schedules;
-  for (int64_t limit = std::numeric_limits<int64_t>::max();;) {
-    const std::vector<StageOption> stages = fastest_stages(options, limit);
-    schedules.push_back(placed(workload, uses, stages));
-    const int64_t needed = std::ranges::max(stages, {}, &StageOption::bytes).bytes;
-    if (needed == least) break;
-    limit = std::max(least, static_cast<int64_t>(static_cast<double>(needed) * kLimitRatio));
+  for (const int64_t instructions_per_byte : kInstructionsPerAwkwardByte) {
+    for (int64_t limit = std::numeric_limits<int64_t>::max();;) {
+      const std::vector<StageOption> stages = fastest_stages(options, limit, instructions_per_byte);
+      schedules.push_back(placed(workload, uses, stages));
+      const int64_t needed = std::ranges::max(stages, {}, &StageOption::bytes).bytes;
+      if (needed == least) break;
+      limit = std::max(least, static_cast<int64_t>(static_cast<double>(needed) * kLimitRatio));
+    }
   }
 
   std::ranges::stable_sort(schedules, {}, [](const RowSchedule& schedule) {

@@ -169,12 +169,9 @@ void order_steps(const Workload& workload, const TensorUses& uses, bool is_upwar
   StepOrder(workload, uses, is_upward, stage).run();
 }
 
-std::vector<Claim> claims_of(const Workload& workload, const TensorUses& uses, const Stage& stage,
-                             int64_t scratch_bytes) {
-  const auto throughout = [&](int tensor, int64_t bytes) {
-    return Claim{tensor, bytes, {{0, std::ssize(stage.steps), 0, bytes}}, false};
-  };
-  std::vector<Claim> claims{throughout(Claim::kScratch, scratch_bytes)};
+StageMemory memory_of(const Workload& workload, const TensorUses& uses, const Stage& stage, int64_t scratch_bytes) {
+  StageMemory memory;
+  int64_t workspace = scratch_bytes;
   for (auto& [index, spans] : live_rows(workload, uses, stage)) {
     const RowTensor& tensor = workload.tensors[index];
     int64_t ring_rows = 0;
@@ -184,25 +181,16 @@ std::vector<Claim> claims_of(const Workload& workload, const TensorUses& uses, c
       span.end *= tensor.row_bytes;
     }
     if (uses.is_local(index, stage) && ring_rows < tensor.rows) {
-      claims.push_back(throughout(index, ring_rows * tensor.row_bytes));
-    } else {
-      claims.push_back({index, tensor.bytes(), std::move(spans), true});
+      workspace = round_up(workspace, kRowScheduleAlignment);
+      memory.rings.push_back({index, {workspace, ring_rows}});
+      workspace += ring_rows * tensor.row_bytes;
+    } else if (!spans.empty()) {
+      memory.tensors.push_back(index);
+      memory.claims.push_back({tensor.bytes(), std::move(spans)});
     }
   }
-  return claims;
-}
-
-Peak peak_of(std::span<const Claim> claims, int64_t steps) {
-  std::vector<int64_t> bytes(steps + 1);
-  for (const Claim& claim : claims) {
-    for (const LiveSpan& span : claim.spans) {
-      bytes[span.first_step] += span.end - span.first;
-      bytes[span.end_step] -= span.end - span.first;
-    }
-  }
-  std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
-  const auto peak = std::ranges::max_element(bytes);
-  return {*peak, peak - bytes.begin()};
+  memory.claims.push_back({workspace, {{0, std::ssize(stage.steps), 0, workspace}}});
+  return memory;
 }
 
 }  // namespace dunnock

@@ -1,9 +1,9 @@
 // The order of a stage's steps, and the rows that they keep alive.
 #pragma once
 
-#include <span>
 #include <vector>
 
+#include "schedule/packing.h"
 #include "schedule/row_schedule.h"
 
 namespace dunnock {
@@ -26,35 +26,21 @@ struct TensorUses {
 /// or from the last row up.
 void order_steps(const Workload& workload, const TensorUses& uses, bool is_upward, Stage& stage);
 
-/// The indices [first, end) of rows or bytes are in use during the steps [first_step, end_step).
-struct LiveSpan {
-  int64_t first_step;
-  int64_t end_step;
-  int64_t first;
-  int64_t end;
-};
-
-/// Memory that needs a place in the arena.
-struct Claim {
-  static constexpr int kScratch = -1;
-
+struct Ring {
   int tensor;
-  int64_t bytes;
-  /// In bytes. A ring or a stage's scratch is wholly live throughout its stage.
-  std::vector<LiveSpan> spans;
-  bool is_whole_tensor;
+  /// From the start of the workspace.
+  Place place;
 };
 
-/// What a stage needs for its scratch and for the tensors that it touches.
-std::vector<Claim> claims_of(const Workload& workload, const TensorUses& uses, const Stage& stage,
-                             int64_t scratch_bytes);
-
-struct Peak {
-  int64_t bytes;
-  int64_t step;
+/// In steps from the stage's first.
+struct StageMemory {
+  /// Those that the stage touches and that are kept whole.
+  std::vector<int> tensors;
+  /// One for each of those, and last the workspace: the scratch and then the rings.
+  std::vector<Claim> claims;
+  std::vector<Ring> rings;
 };
 
-/// The most bytes that are live at once.
-Peak peak_of(std::span<const Claim> claims, int64_t steps);
+StageMemory memory_of(const Workload& workload, const TensorUses& uses, const Stage& stage, int64_t scratch_bytes);
 
 }  // namespace dunnock
