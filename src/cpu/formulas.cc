@@ -30,6 +30,20 @@ class Prover {
     return bias >= INT32_MIN && bias + static_cast<double>(span()) <= INT32_MAX;
   }
 
+  double least_offset(double slope, int32_t bias) const {
+    // Four running maxima, so that none waits for the one before.
+    std::array<double, 4> least = {-HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL};
+    const auto last = static_cast<int>(stairs_.rises.size()) - 1;
+    for (int first = 0; first <= last; first += 4) {
+#pragma GCC unroll 4
+      for (int lane = 0; lane < 4; ++lane) {
+        const int i = std::min(first + lane, last);
+        least[lane] = std::max(least[lane], (first_byte() + 1 + i) - (rises_[i] + bias) * slope);
+      }
+    }
+    return *std::max_element(least.begin(), least.end());
+  }
+
   bool proves(Formula::Kind kind, const Formula& formula) const {
     const std::array<int32_t, kMaxLanes> ends = {0, static_cast<int32_t>(span())};
     std::array<int32_t, kMaxLanes> bytes;
@@ -59,6 +73,20 @@ Formula split_multiplier(double multiplier, double bias, double offset) {
           static_cast<float>(offset)};
 }
 
+/// Many lines have one staircase, and nearly always one of them has a binary32 slope. For a slope,
+/// the least offset that reaches every rise is the only one worth trying.
+std::optional<Formula> fit_one_multiply(const Prover& prover, double multiplier, int32_t bias) {
+  const auto nearest = static_cast<float>(multiplier);
+  for (const float slope :
+       {nearest, std::nextafter(nearest, nearest < multiplier ? INFINITY : 0)}) {
+    const double offset = prover.least_offset(slope, bias);
+    Formula formula{.bias = bias, .high = slope, .offset = static_cast<float>(offset)};
+    if (formula.offset < offset) formula.offset = std::nextafter(formula.offset, INFINITY);
+    if (prover.proves(Formula::kMultiply, formula)) return formula;
+  }
+  return std::nullopt;
+}
+
 std::optional<Formula> fit_multiply(const Prover& prover, const Requantization& channel) {
   const size_t rises = prover.stairs().rises.size();
   if (rises == 0) return Formula{.offset = static_cast<float>(prover.first_byte())};
@@ -69,6 +97,8 @@ std::optional<Formula> fit_multiply(const Prover& prover, const Requantization& 
   const double lift = (channel.zero_point + kByteOfCodeZero + 0.5) / multiplier;
   const double bias = static_cast<double>(channel.least_sum + channel.bias) + std::floor(lift);
   if (prover.can_add(bias)) {
+    if (const auto formula = fit_one_multiply(prover, multiplier, static_cast<int32_t>(bias)))
+      return formula;
     const Formula formula =
         split_multiplier(multiplier, bias, (lift - std::floor(lift)) * multiplier);
     if (prover.proves(Formula::kMultiply, formula)) return formula;
@@ -147,13 +177,15 @@ Epilogue byte_epilogue(const Kernels& kernels, std::span<const ByteChannel> chan
   const int lanes = kernels.lanes;
   const std::span<uint32_t> vectors = pool.allocate<uint32_t>(4 * lanes);
   std::vector<Correction> corrections;
-  for (int lane = 0; lane < (channels.size() == 1 ? lanes : std::ssize(channels)); ++lane) {
+  bool has_low_part = false;
+  for (int lane = 0; lane < lanes; ++lane) {
     const size_t i = lane % channels.size();
     const Requantization& channel = channels[i].requantization;
     const Formula formula =
         formulas[i]
             ? *formulas[i]
             : fit_with_correction(provers[i], channel, corrections.emplace_back(Correction{lane}));
+    has_low_part |= formula.low != 0;
     vectors[lane] = static_cast<uint32_t>(formula.bias - channel.least_sum - channels[i].excess);
     vectors[lanes + lane] = std::bit_cast<uint32_t>(formula.high);
     vectors[2 * lanes + lane] = std::bit_cast<uint32_t>(formula.low);
@@ -166,7 +198,7 @@ Epilogue byte_epilogue(const Kernels& kernels, std::span<const ByteChannel> chan
           .kind = kind,
           .correction_count = static_cast<int32_t>(corrections.size()),
           .corrections = pool.keep(corrections),
-          .is_usual = kind == Formula::kMultiply && corrections.empty() &&
+          .is_usual = kind == Formula::kMultiply && !has_low_part && corrections.empty() &&
                       codes == CodeRange{INT8_MIN, INT8_MAX}};
 }
 

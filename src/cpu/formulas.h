@@ -18,11 +18,11 @@ struct ByteChannel {
 /// Whether the channel's sums can be told apart in 32 bits.
 bool fits_int32(const Requantization& channel);
 
-/// The epilogue of one block of int8 channels. A single channel stands for all lanes.
+/// The epilogue of one block of int8 channels. They repeat to fill the lanes.
 Epilogue byte_epilogue(const Kernels& kernels, std::span<const ByteChannel> channels,
                        ConstantPool& pool);
 
-/// The epilogue of one block of float channels. A single bias stands for all lanes.
+/// The epilogue of one block of float channels. They repeat to fill the lanes.
 Epilogue float_epilogue(const Kernels& kernels, std::span<const float> biases, Clamp clamp,
                         ConstantPool& pool);
 

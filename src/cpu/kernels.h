@@ -51,7 +51,7 @@ struct Epilogue {
   Formula::Kind kind;
   int32_t correction_count;
   const Correction* corrections;
-  /// kMultiply with no clamp and no correction, which is done in registers.
+  /// kMultiply with no low part, clamp or correction, which is done in registers.
   bool is_usual;
 };
 
@@ -59,6 +59,11 @@ struct Epilogue {
 enum class Reading : uint8_t {
   /// One word (a float, or four bytes) for all lanes. Pixels are one block wide and in order.
   kWordInOrder,
+  /// As kWordInOrder, but two words, for even and odd lanes, whose sums are then added. Output
+  /// blocks
+  /// are half a vector wide, so 8 or 24 channels waste no lane. It writes two groups of pixels at
+  /// once.
+  kTwoWordsInOrder,
   /// One word for all lanes, at ConvCall::pixel_offsets.
   kWord,
   /// One element for each lane, at ConvCall::pixel_offsets: a depthwise window of any shape.
@@ -227,6 +232,8 @@ struct Kernels {
   /// The most blocks in a panel: for many pixels, and for one.
   int panel_blocks;
   int lone_pixel_panel_blocks;
+  /// Whether conv takes Reading::kTwoWordsInOrder.
+  bool has_half_blocks;
   /// Output rows that the depthwise kernel computes together.
   int depthwise_rows;
   /// What the dot product takes from each input byte before it multiplies.

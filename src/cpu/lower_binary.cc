@@ -103,6 +103,18 @@ Stored spread_over_lanes(Planner& planner, ValueId id, int64_t channels) {
   return target;
 }
 
+/// Half blocked if the inputs are of one shape, and both that already.
+Arrangement shared_arrangement(const Planner& planner, const Node& node) {
+  const auto is_half_blocked = [&](ValueId id) {
+    const Value& value = planner.graph[id];
+    return !value.is_constant() && value.shape == planner.graph[node.output].shape &&
+           planner.is_half_blocked(id);
+  };
+  return is_half_blocked(node.inputs[0]) && is_half_blocked(node.inputs[1])
+             ? Arrangement::kHalfBlocked
+             : Arrangement::kBlocked;
+}
+
 /// An input of a Binary, blocked, with either all of the output's pixels or one.
 Stored read_operand(Planner& planner, ValueId id, const Value& output) {
   const Value& value = planner.graph[id];
@@ -150,23 +162,33 @@ bool lower_binary(Planner& planner, int index) {
     if (value.is_quantized() && (!is_flipped(graph[id]) || graph[id].encoding.is_per_axis()))
       return false;
   }
-  const Stored a = read_operand(planner, node.inputs[0], value);
-  const Stored b = read_operand(planner, node.inputs[1], value);
-  const Stored output = planner.create(node.output, Arrangement::kBlocked);
+  const Arrangement arrangement = shared_arrangement(planner, node);
+  const auto read = [&](ValueId id) {
+    return arrangement == Arrangement::kBlocked ? read_operand(planner, id, value)
+                                                : planner.read(id, arrangement);
+  };
+  const Stored a = read(node.inputs[0]);
+  const Stored b = read(node.inputs[1]);
+  const Stored output = planner.create(node.output, arrangement);
+  const int64_t step = planner.kernels.lanes * output.element_bytes;
+  const int64_t vectors = ceil_div(output.pixels * output.pixel_bytes(), step);
   const auto run = [=, kernel = value.is_quantized()
                                     ? byte_pair_kernel(planner, node)
                                     : float_pair_kernel(planner, node)](const Work& work) {
-    const int64_t step = output.pixel_bytes();
     if (output.pixels == 1)
       return kernel(
           {work[a.buffer], work[b.buffer], step, step, work[output.buffer], output.blocks()});
-    for (int64_t block = 0; block < output.blocks(); ++block) {
+    const auto [first, end] = work.share(output.blocks());
+    for (int64_t block = first; block < end; ++block) {
       kernel({work[a.buffer] + block * a.block_bytes, work[b.buffer] + block * b.block_bytes,
               a.pixels == 1 ? 0 : step, b.pixels == 1 ? 0 : step,
-              work[output.buffer] + block * output.block_bytes, output.pixels});
+              work[output.buffer] + block * output.block_bytes, vectors});
     }
   };
-  planner.add({{"elementwise"}, run}, {a.buffer, b.buffer, output.buffer});
+  planner.add({{"elementwise"},
+               run,
+               output.pixels > 1 && planner.threads_for(8 * vectors * output.blocks()) > 1},
+              {a.buffer, b.buffer, output.buffer});
   planner.complete({index}, output);
   return true;
 }

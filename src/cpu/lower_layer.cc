@@ -11,14 +11,28 @@ constexpr int64_t kChunkBytes = 192 << 10;
 /// Few enough that a panel's results are in L1 when an activation reads them.
 constexpr int64_t kActivatedChunkPixels = 256;
 
+/// Whether the value's readers have no use for whole blocks.
+bool takes_any_arrangement(const Planner& planner, ValueId id) {
+  const Graph& graph = planner.graph;
+  return std::all_of(planner.uses.readers[id].begin(), planner.uses.readers[id].end(),
+                     [&](int reader) {
+                       const Node& node = graph.nodes[reader];
+                       if (node.is<Binary>())
+                         return graph[node.inputs[0]].shape == graph[node.inputs[1]].shape;
+                       return node.is<Conv>() && node.as<Conv>()->groups == 1 &&
+                              node.as<Conv>()->window.taps() == 1;
+                     });
+}
+
 void lower_conv(Planner& planner, const Stage& stage) {
   const int64_t pixels = stage.layer.pixels();
   const PackedStage packed(
       planner, stage,
-      pixels == 1 ? planner.kernels.lone_pixel_panel_blocks : planner.kernels.panel_blocks);
+      pixels == 1 ? planner.kernels.lone_pixel_panel_blocks : planner.kernels.panel_blocks,
+      !stage.activation && takes_any_arrangement(planner, stage.output));
   Stored output;
   Stored residual;
-  std::tie(output, residual) = stage.create_output(planner);
+  std::tie(output, residual) = stage.create_output(planner, packed.output_arrangement);
 
   const int threads = planner.threads_for(stage.vector_operations(planner));
   const auto panels = std::ssize(packed.panels);

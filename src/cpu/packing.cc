@@ -183,19 +183,24 @@ uint32_t Layer::word_weights(const Word& word, int64_t channel, int64_t group, i
 }
 
 const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
-                                      ConstantPool& pool) const {
+                                      ConstantPool& pool, int64_t block_channels) const {
+  if (block_channels == 0) block_channels = kernels.lanes;
   const std::span<Epilogue> epilogues = pool.allocate<Epilogue>(blocks);
   for (int64_t block = 0; block < blocks; ++block) {
-    const int64_t first = (first_block + block) * kernels.lanes;
-    const int64_t count = std::min<int64_t>(kernels.lanes, output.channels - first);
+    // Lanes past the last channel repeat it.
+    std::vector<int64_t> numbers(block_channels);
+    for (int64_t i = 0; i < block_channels; ++i)
+      numbers[i] = std::min((first_block + block) * block_channels + i, output.channels - 1);
     if (!is_quantized) {
-      epilogues[block] =
-          float_epilogue(kernels, float_biases_.values<float>().subspan(first, count), clamp, pool);
+      std::vector<float> biases(numbers.size());
+      for (size_t i = 0; i < numbers.size(); ++i)
+        biases[i] = float_biases_.values<float>()[numbers[i]];
+      epilogues[block] = float_epilogue(kernels, biases, clamp, pool);
       continue;
     }
     std::vector<ByteChannel> channels;
     const int64_t length = window.taps() * depth();
-    for (int64_t channel = first; channel < first + count; ++channel) {
+    for (const int64_t channel : numbers) {
       const std::span<const int8_t> codes =
           weights_->values<int8_t>().subspan(channel * length, length);
       const auto total =
@@ -212,16 +217,17 @@ const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_bloc
 std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, int panel_blocks,
                                       const Stored& source, int64_t source_width,
                                       ConstantPool& pool) const {
-  const int64_t lanes = kernels.lanes;
+  const int64_t step_words = reading == Reading::kTwoWordsInOrder ? 2 : 1;
+  const int64_t block_channels = kernels.lanes / step_words;
   const int64_t group_outputs = output.channels / groups;
   const size_t row_bytes = weights_->bytes().size() / output.channels;
-  std::vector<Panel> panels = even_panels(ceil_div(output.channels, lanes), panel_blocks);
+  std::vector<Panel> panels = even_panels(ceil_div(output.channels, block_channels), panel_blocks);
   std::vector<Word> panel_words;
   std::vector<uint32_t> weights;
   for (Panel& panel : panels) {
-    const int64_t width = panel.blocks * lanes;
-    const int64_t first = panel.first_block * lanes;
-    const int64_t end = std::min(first + width, output.channels);
+    const int64_t width = panel.blocks * kernels.lanes;
+    const int64_t first = panel.first_block * block_channels;
+    const int64_t end = std::min(first + panel.blocks * block_channels, output.channels);
     if (reading == Reading::kLanes) {
       panel_words = words(source, source_width, reading, first, first + 1);
     } else if (groups > 1 || first == 0) {
@@ -229,19 +235,21 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
                           ceil_div(end, group_outputs) * depth());
     }
 
-    weights.assign(panel_words.size() * rounds_ * width, 0);
+    weights.assign(ceil_div(std::ssize(panel_words), step_words) * rounds_ * width, 0);
     for (int64_t channel = first; channel < end; ++channel) {
       const int64_t group = reading == Reading::kLanes ? first : channel / group_outputs;
-      uint32_t* to = &weights[channel - first];
       const std::byte* row = &weights_->bytes()[channel * row_bytes];
-      for (const Word& word : panel_words) {
+      for (size_t i = 0; i < panel_words.size(); ++i) {
+        const Word& word = panel_words[i];
+        uint32_t* to =
+            &weights[(step_words == 1 ? i * rounds_ * width : i / 2 * rounds_ * width + i % 2) +
+                     (channel - first) * step_words];
         if (word.whole_at >= 0) {
           std::memcpy(to, row + word.whole_at, kWordBytes);
-          to += width;
           continue;
         }
-        for (int round = 0; round < rounds_; ++round, to += width)
-          *to = word_weights(word, channel, group, round);
+        for (int round = 0; round < rounds_; ++round)
+          to[round * width] = word_weights(word, channel, group, round);
       }
     }
     // Steps with no weight are dropped, bar the one that the kernel's loop needs.
@@ -252,11 +260,12 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
         continue;
       if (offsets.size() < step)
         std::copy(row.begin(), row.end(), &weights[offsets.size() * width]);
-      offsets.push_back(panel_words[step / rounds_].offset);
+      offsets.push_back(panel_words[step / rounds_ * step_words].offset);
     }
     weights.resize(offsets.size() * width);
     panel.steps = static_cast<int32_t>(offsets.size());
-    panel.epilogues = pack_epilogues(kernels, panel.first_block, panel.blocks, pool);
+    panel.epilogues =
+        pack_epilogues(kernels, panel.first_block, panel.blocks, pool, block_channels);
     panel.offsets = pool.keep(offsets);
     panel.weights = reinterpret_cast<const std::byte*>(pool.keep(weights));
   }

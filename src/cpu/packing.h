@@ -45,8 +45,9 @@ class Layer {
 
   /// For a float layer: [output channel][tap][input channel].
   std::span<const float> float_weights() const { return weights_->values<float>(); }
+  /// Blocks are a vector wide unless `block_channels` says otherwise.
   const Epilogue* pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
-                                 ConstantPool& pool) const;
+                                 ConstantPool& pool, int64_t block_channels = 0) const;
 
  private:
   struct Word;

@@ -26,8 +26,8 @@ struct Buffer {
 };
 
 /// Where the elements of a tensor lie. Its last axis is the channels and all others are pixels.
-/// Three arrangements occur: plain (one block of all channels), blocked (a block is a vector) and
-/// planar (a block is one channel).
+/// Four arrangements occur: plain (one block of all channels), blocked (a block is a vector), half
+/// blocked, and planar (a block is one channel).
 struct Stored {
   BufferId buffer = -1;
   int64_t pixels = 0;

@@ -17,7 +17,7 @@ Stored with_blocks(Stored stored, int64_t block_channels) {
   stored.block_channels = std::max<int64_t>(block_channels, 1);
   stored.block_bytes = stored.pixels * stored.pixel_bytes();
   if (stored.pixels == 1) return stored;
-  stored.block_bytes = round_up(stored.pixels, kPixelGroup) * stored.pixel_bytes();
+  stored.block_bytes = round_up(stored.pixels, 2 * kPixelGroup) * stored.pixel_bytes();
   // Blocks a power of two apart would all compete for the same few sets of the cache.
   if (stored.block_bytes % 1024 == 0) stored.block_bytes += kVectorAlignment;
   return stored;
@@ -49,11 +49,19 @@ Stored Planner::arrange(const Value& value, Arrangement arrangement) const {
   const Stored stored{.pixels = rank == 0 ? 1 : extent(value.shape, 0, rank - 1),
                       .channels = rank == 0 ? 1 : value.shape.back(),
                       .element_bytes = static_cast<int64_t>(size_of(value.encoding.dtype))};
-  return with_blocks(stored, arrangement == Arrangement::kPlain ? stored.channels : kernels.lanes);
+  if (arrangement == Arrangement::kPlain) return with_blocks(stored, stored.channels);
+  return with_blocks(stored,
+                     arrangement == Arrangement::kHalfBlocked ? kernels.lanes / 2 : kernels.lanes);
 }
 
 bool Planner::is_blocked(const Stored& stored) const {
   return stored.block_channels == kernels.lanes;
+}
+
+bool Planner::is_half_blocked(ValueId id) const {
+  const Stored& stored = forms_[id].front();
+  return kernels.has_half_blocks && stored.pixels > 1 &&
+         satisfies(stored, Arrangement::kHalfBlocked, Access::kWithMargins);
 }
 
 bool Planner::has_margins(const Stored& stored) const {
@@ -64,6 +72,7 @@ bool Planner::has_margins(const Stored& stored) const {
 bool Planner::satisfies(const Stored& stored, Arrangement arrangement, Access access) const {
   if (access == Access::kWithMargins && !has_margins(stored)) return false;
   if (arrangement == Arrangement::kPlain) return stored.is_plain();
+  if (arrangement == Arrangement::kHalfBlocked) return stored.block_channels == kernels.lanes / 2;
   return arrangement == Arrangement::kAny || is_blocked(stored) || stored.pixels == 1;
 }
 

@@ -11,7 +11,7 @@
 
 namespace dunnock::cpu {
 
-enum class Arrangement : uint8_t { kAny, kPlain, kBlocked };
+enum class Arrangement : uint8_t { kAny, kPlain, kBlocked, kHalfBlocked };
 
 /// An exact kernel touches nothing outside a tensor, so it may use the caller's memory.
 enum class Access : uint8_t { kWithMargins, kExact };
@@ -33,9 +33,10 @@ class Planner {
   /// Adds a step that rearranges the value if that is needed.
   Stored read(ValueId id, Arrangement arrangement, Access access = Access::kWithMargins);
   bool is_blocked(const Stored& stored) const;
+  bool is_half_blocked(ValueId id) const;
   bool has_margins(const Stored& stored) const;
 
-  /// Room for a value: plain, or else blocked.
+  /// Room for a value. kAny is blocked.
   Stored create(ValueId id, Arrangement arrangement, Access access = Access::kWithMargins);
   Stored create(const Value& value, Arrangement arrangement);
   /// Room for a tensor with the arrangement of `model`.

@@ -37,6 +37,16 @@ Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, in
   return padded;
 }
 
+bool gains_from_half_blocks(const Kernels& kernels, const Layer& layer) {
+  const int64_t halves = ceil_div(layer.output.channels, kernels.lanes / 2);
+  // A float that is multiplied by zero must still be a number, so no step may read past the
+  // channels.
+  const bool fills_steps = layer.is_quantized || layer.depth() % 2 == 0;
+  const int64_t words = layer.is_quantized ? layer.depth() / 4 : layer.depth();
+  return kernels.has_half_blocks && layer.groups == 1 && fills_steps && layer.pixels() >= 16 &&
+         halves % 2 == 1 && halves <= std::min<int64_t>(7, words / 2);
+}
+
 /// The other input of `add`, if that is a float Add that can be done in the stage's epilogue.
 std::optional<ValueId> residual_of(const Planner& planner, const Stage& stage, const Node& add) {
   const Graph& graph = planner.graph;
@@ -83,15 +93,15 @@ int64_t Stage::vector_operations(const Planner& planner) const {
   return (layer.macs() / (layer.is_quantized ? 4 : 1) + epilogues) / planner.kernels.lanes;
 }
 
-std::pair<Stored, Stored> Stage::create_output(Planner& planner) const {
-  if (!residual) return {planner.create(output, Arrangement::kBlocked), {}};
-  const Stored addend = planner.read(*residual, Arrangement::kBlocked);
+std::pair<Stored, Stored> Stage::create_output(Planner& planner, Arrangement arrangement) const {
+  if (!residual) return {planner.create(output, arrangement), {}};
+  const Stored addend = planner.read(*residual, arrangement);
   Stored stored = addend;
   stored.buffer = planner.scratch(addend.bytes());
   return {stored, addend};
 }
 
-PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks)
+PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, bool may_halve)
     : kernel(stage.kernels(planner).conv),
       activation(stage.activation),
       output_pixel_bytes(planner.kernels.lanes * (stage.layer.is_quantized ? 1 : sizeof(float))) {
@@ -126,8 +136,16 @@ PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks)
     pixel_offsets = planner.constants().keep(offsets);
   }
 
+  if (may_halve && reading == Reading::kWordInOrder && gains_from_half_blocks(kernels, layer)) {
+    reading = Reading::kTwoWordsInOrder;
+    output_arrangement = Arrangement::kHalfBlocked;
+    output_pixel_bytes /= 2;
+  }
+
   // A panel multiplies by zeros wherever it spans several groups.
-  const int64_t group_blocks = ceil_div(layer.output.channels / layer.groups, kernels.lanes);
+  const int64_t group_blocks = layer.groups == 1
+                                   ? most_blocks
+                                   : ceil_div(layer.output.channels / layer.groups, kernels.lanes);
   const auto panel_blocks = static_cast<int>(std::min<int64_t>(most_blocks, group_blocks));
   panels = layer.pack_panels(kernels, reading, panel_blocks, source, width, planner.constants());
 }

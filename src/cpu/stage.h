@@ -27,9 +27,10 @@ struct Stage {
     return layer.is_quantized ? planner.kernels.bytes : planner.kernels.floats;
   }
   int64_t vector_operations(const Planner& planner) const;
-  /// The blocked output, and the residual in the same arrangement; its buffer is -1 if there is
+  /// The output, and the residual in the same arrangement; its buffer is -1 if there is
   /// none.
-  std::pair<Stored, Stored> create_output(Planner& planner) const;
+  std::pair<Stored, Stored> create_output(Planner& planner,
+                                          Arrangement arrangement = Arrangement::kBlocked) const;
 };
 
 /// Applies an activation, if there is one, to the first `bytes` bytes from `data` in each block.
@@ -43,12 +44,13 @@ inline void activate(const ElementMap& activation, std::byte* data, int64_t byte
 
 /// A stage made ready for ElementKernels::conv.
 struct PackedStage {
-  PackedStage(Planner& planner, const Stage& stage, int most_blocks);
+  /// The output is blocked or, if that is allowed and faster, half blocked.
+  PackedStage(Planner& planner, const Stage& stage, int most_blocks, bool may_halve = false);
 
   /// `output` and `residual` point at the panel's first block, at pixel `first`.
   void run(const Work& work, const Panel& panel, int64_t first, int64_t end, std::byte* output,
            int64_t block_bytes, const std::byte* residual = nullptr) const {
-    const bool is_in_order = reading == Reading::kWordInOrder;
+    const bool is_in_order = pixel_offsets == nullptr;
     kernel({&panel, reading, work[source.buffer] + (is_in_order ? first * source.pixel_bytes() : 0),
             is_in_order ? nullptr : pixel_offsets + first, end - first, output, block_bytes,
             residual});
@@ -57,6 +59,7 @@ struct PackedStage {
 
   void (*kernel)(const ConvCall&);
   ElementMap activation;
+  Arrangement output_arrangement = Arrangement::kBlocked;
   int64_t output_pixel_bytes;
   Stored source;
   Reading reading;

@@ -23,10 +23,9 @@ HWY_INLINE void dot(Ints& sum, const ByteInputs& inputs, const ByteWeights& weig
 
 using RoundingScope = RoundTowardZero;
 
-HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
-  const Floats a = hn::ConvertTo(kFloats, sums);
-  return {_mm256_cvttps_epi32(hn::MulAdd(a, high, hn::MulAdd(a, low, offset)).raw)};
-}
+HWY_INLINE Floats fma_toward_zero(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
+
+HWY_INLINE Ints truncate(Floats values) { return {_mm256_cvttps_epi32(values.raw)}; }
 
 HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   const __m256i mixed =

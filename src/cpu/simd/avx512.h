@@ -24,12 +24,11 @@ HWY_INLINE void dot(Ints& sum, Ints inputs, Ints weights) {
 
 using RoundingScope = KeepRounding;
 
-HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
-  constexpr int kTowardZero = _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC;
-  const __m512 a = hn::ConvertTo(kFloats, sums).raw;
-  const __m512 small = _mm512_fmadd_round_ps(a, low.raw, offset.raw, kTowardZero);
-  return {_mm512_cvttps_epi32(_mm512_fmadd_round_ps(a, high.raw, small, kTowardZero))};
+HWY_INLINE Floats fma_toward_zero(Floats a, Floats b, Floats c) {
+  return {_mm512_fmadd_round_ps(a.raw, b.raw, c.raw, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC)};
 }
+
+HWY_INLINE Ints truncate(Floats values) { return {_mm512_cvttps_epi32(values.raw)}; }
 
 HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   const __m512i mixed =

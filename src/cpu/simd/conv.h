@@ -7,15 +7,26 @@
 namespace dunnock::cpu::DUNNOCK_ISA {
 
 constexpr int kLonePixelPanelBlocks = 4;
+constexpr bool kHasHalfBlocks = kLanes == 16 && kTilePixels == 2 * kPixelGroup;
 
 template <typename Elements, Reading kReading, int kBlocks, int kPixels>
 struct ConvTile {
+  static constexpr bool kIsHalved = kReading == Reading::kTwoWordsInOrder;
+  static constexpr bool kIsInOrder = kIsHalved || kReading == Reading::kWordInOrder;
+  /// The vectors that a tile writes to each block.
+  static constexpr int kVectors = kIsHalved ? kPixels / 2 : kPixels;
   using Sums = typename Elements::Sum[kBlocks][kPixels];
+  using Results = typename Elements::Sum[kBlocks][kVectors];
 
   // The first tiles of a panel fetch the weights that lie after its own, a share each. A narrow
   // tile has no load to spare.
   static constexpr bool kPrefetches = kBlocks > 1 && kPixels > 1;
-  static constexpr int kAheadBytes = kVectorBytes;
+  static HWY_INLINE typename Elements::Sum read(const std::byte* from) {
+    if constexpr (kIsHalved)
+      return hn::BitCast(Elements::kSums, broadcast(hn::ScalableTag<uint64_t>(), from));
+    return kReading == Reading::kLanes ? Elements::load_pixel(from)
+                                       : broadcast(Elements::kSums, from);
+  }
 
   static HWY_INLINE void accumulate(const Panel& panel, const std::byte* input,
                                     const int32_t* pixel_offsets, const std::byte* ahead,
@@ -23,8 +34,7 @@ struct ConvTile {
     ptrdiff_t offsets[kPixels];
     DUNNOCK_UNROLL
     for (int pixel = 0; pixel < kPixels; ++pixel) {
-      offsets[pixel] =
-          kReading == Reading::kWordInOrder ? pixel * Elements::kPixelSize : pixel_offsets[pixel];
+      offsets[pixel] = kIsInOrder ? pixel * Elements::kPixelSize : pixel_offsets[pixel];
     }
     const std::byte* packed = panel.weights;
     const int32_t* step = panel.offsets;
@@ -39,17 +49,14 @@ struct ConvTile {
       packed += kBlocks * kVectorBytes;
       if constexpr (kPrefetches) {
         __builtin_prefetch(ahead, 0, 2);
-        ahead += kAheadBytes;
+        ahead += kVectorBytes;
       }
       const std::byte* source = input + *step;
       // Otherwise the compiler keeps a pointer for each pixel, and runs out of registers.
       asm("" : "+r"(source));
       DUNNOCK_UNROLL
       for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const std::byte* from = source + offsets[pixel];
-        const typename Elements::Inputs inputs(kReading == Reading::kLanes
-                                                   ? Elements::load_pixel(from)
-                                                   : broadcast(Elements::kSums, from));
+        const typename Elements::Inputs inputs(read(source + offsets[pixel]));
         DUNNOCK_UNROLL
         for (int block = 0; block < kBlocks; ++block)
           Elements::multiply_add(sums[block][pixel], inputs, weights[block]);
@@ -57,27 +64,57 @@ struct ConvTile {
     } while (++step != end);
   }
 
-  static HWY_INLINE void add_residual(const std::byte* residual, int64_t block_bytes, Sums& sums) {
+  /// The biased sums of the tile that begins at `pixel`.
+  static HWY_INLINE void compute(const ConvCall& call, const Panel& panel,
+                                 const Epilogue* epilogues, int64_t pixel, const std::byte* ahead,
+                                 Results& results) {
+    Sums sums;
     DUNNOCK_UNROLL
-    for (int block = 0; block < kBlocks; ++block, residual += block_bytes) {
+    for (int block = 0; block < kBlocks; ++block) {
+      const auto start =
+          kIsHalved ? hn::Zero(Elements::kSums) : load(Elements::kSums, epilogues[block].vectors);
       DUNNOCK_UNROLL
-      for (int pixel = 0; pixel < kPixels; ++pixel) {
-        sums[block][pixel] = hn::Add(sums[block][pixel],
-                                     Elements::load_pixel(residual + pixel * Elements::kPixelSize));
+      for (auto& sum : sums[block]) sum = start;
+    }
+    accumulate(panel, call.input + (kIsInOrder ? pixel * Elements::kPixelSize : 0),
+               kIsInOrder ? nullptr : call.pixel_offsets + pixel, ahead, sums);
+    DUNNOCK_UNROLL
+    for (int block = 0; block < kBlocks; ++block) {
+      DUNNOCK_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        if constexpr (kIsHalved) {
+          const auto* pair = &sums[block][2 * i];
+          const auto evens = hn::Add(hn::ConcatEven(Elements::kSums, pair[1], pair[0]),
+                                     load(Elements::kSums, epilogues[block].vectors));
+          results[block][i] = hn::Add(evens, hn::ConcatOdd(Elements::kSums, pair[1], pair[0]));
+        } else {
+          results[block][i] = sums[block][i];
+        }
       }
     }
   }
 
-  static HWY_INLINE void write_usual(const Epilogue* epilogues, const Sums& sums, std::byte* output,
-                                     int64_t block_bytes) {
+  static HWY_INLINE void add_residual(const std::byte* residual, int64_t block_bytes,
+                                      Results& results) {
+    DUNNOCK_UNROLL
+    for (int block = 0; block < kBlocks; ++block, residual += block_bytes) {
+      DUNNOCK_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        results[block][i] =
+            hn::Add(results[block][i], Elements::load_pixel(residual + i * Elements::kPixelSize));
+      }
+    }
+  }
+
+  static HWY_INLINE void write_usual(const Epilogue* epilogues, const Results& results,
+                                     std::byte* output, int64_t block_bytes) {
     DUNNOCK_UNROLL
     for (int block = 0; block < kBlocks; ++block, output += block_bytes) {
       const typename Elements::Finisher finisher(epilogues[block]);
-      if constexpr (kPixels == 1) finisher.write_pixel(sums[block][0], output);
+      if constexpr (kVectors == 1) finisher.write_pixel(results[block][0], output);
       DUNNOCK_UNROLL
-      for (int pixel = 0; pixel + kPixelGroup <= kPixels; pixel += kPixelGroup) {
-        finisher.write_group(&sums[block][pixel], output + pixel * Elements::kPixelSize);
-      }
+      for (int i = 0; i + kPixelGroup <= kVectors; i += kPixelGroup)
+        finisher.write_group(&results[block][i], output + i * Elements::kPixelSize);
     }
   }
 
@@ -96,32 +133,21 @@ struct ConvTile {
 
     const int64_t panel_bytes = int64_t{panel.steps} * kBlocks * kVectorBytes;
     for (int64_t pixel = first; pixel < end; pixel += kPixels) {
-      const int64_t fetched = (pixel - first) / kPixels * panel.steps * kAheadBytes;
+      const int64_t fetched = (pixel - first) / kPixels * panel.steps * kVectorBytes;
       const std::byte* ahead = panel.weights + (fetched < panel_bytes ? panel_bytes + fetched : 0);
-      Sums sums;
-      DUNNOCK_UNROLL
-      for (int block = 0; block < kBlocks; ++block) {
-        const auto bias = load(Elements::kSums, epilogues[block].vectors);
-        DUNNOCK_UNROLL
-        for (auto& sum : sums[block]) sum = bias;
-      }
-      const int64_t at = pixel * Elements::kPixelSize;
-      if constexpr (kReading == Reading::kWordInOrder) {
-        accumulate(panel, call.input + at, nullptr, ahead, sums);
-      } else {
-        accumulate(panel, call.input, call.pixel_offsets + pixel, ahead, sums);
-      }
+      Results results;
+      compute(call, panel, epilogues, pixel, ahead, results);
+      const int64_t at = pixel * (Elements::kPixelSize * kVectors / kPixels);
       if (!Elements::kAreBytes && call.residual != nullptr)
-        add_residual(call.residual + at, call.output_block_bytes, sums);
-
+        add_residual(call.residual + at, call.output_block_bytes, results);
       if (!Elements::kAreBytes || HWY_LIKELY(is_usual)) {
-        write_usual(epilogues, sums, call.output + at, call.output_block_bytes);
+        write_usual(epilogues, results, call.output + at, call.output_block_bytes);
         continue;
       }
-      const StoredSums<Elements, kBlocks, kPixels> stored(sums);
+      const StoredSums<Elements, kBlocks, kVectors> stored(results);
       for (int block = 0; block < kBlocks; ++block) {
         Elements::finish_stored(panel.epilogues[block], stored.rows[block],
-                                call.output + at + block * call.output_block_bytes, kPixels);
+                                call.output + at + block * call.output_block_bytes, kVectors);
       }
     }
   }
@@ -154,6 +180,11 @@ void conv(const ConvCall& call) {
   switch (call.reading) {
     case Reading::kWordInOrder:
       return conv_pixels<Elements, Reading::kWordInOrder, kPanelBlocks>(call);
+    case Reading::kTwoWordsInOrder:
+      if constexpr (kHasHalfBlocks)
+        conv_tiles<Elements, Reading::kTwoWordsInOrder, kPanelBlocks, kTilePixels>(call, 0,
+                                                                                   call.pixels);
+      return;
     case Reading::kWord:
       return conv_pixels<Elements, Reading::kWord, kPanelBlocks>(call);
     case Reading::kLanes:

@@ -74,12 +74,12 @@ struct ByteElements {
     HWY_INLINE explicit Finisher(const Epilogue& epilogue) : formulas_(Formulas::of(epilogue)) {}
 
     HWY_INLINE void write_pixel(Sum sum, std::byte* output) const {
-      store(narrow(formulas_.multiply(sum)), output);
+      store(narrow(formulas_.multiply_once(sum)), output);
     }
 
     HWY_INLINE void write_group(const Sum* sums, std::byte* output) const {
-      store(pack(formulas_.multiply(sums[0]), formulas_.multiply(sums[1]),
-                 formulas_.multiply(sums[2]), formulas_.multiply(sums[3])),
+      store(pack(formulas_.multiply_once(sums[0]), formulas_.multiply_once(sums[1]),
+                 formulas_.multiply_once(sums[2]), formulas_.multiply_once(sums[3])),
             output);
     }
 

@@ -17,7 +17,15 @@ struct Formulas {
             load(kFloats, epilogue.vectors + 3 * kVectorBytes)};
   }
 
-  HWY_INLINE Ints multiply(Ints sums) const { return multiply_down(sums, high, low, offset); }
+  /// For lanes whose low part is 0.
+  HWY_INLINE Ints multiply_once(Ints sums) const {
+    return truncate(fma_toward_zero(hn::ConvertTo(kFloats, sums), high, offset));
+  }
+
+  HWY_INLINE Ints multiply(Ints sums) const {
+    const Floats a = hn::ConvertTo(kFloats, sums);
+    return truncate(fma_toward_zero(a, high, fma_toward_zero(a, low, offset)));
+  }
 
   HWY_INLINE Ints apply(Formula::Kind kind, Ints sums) const {
     if (kind == Formula::kMultiply) return multiply(sums);
@@ -43,12 +51,17 @@ inline void correct(const Correction& correction, const int32_t* sums, uint8_t* 
 HWY_NOINLINE inline void finish_stored(const Epilogue& epilogue, const int32_t* sums,
                                        std::byte* output, int pixels) {
   const Formulas formulas = Formulas::of(epilogue);
-  const Ints lowest = hn::Set(kInts, static_cast<int32_t>(epilogue.min));
-  const Ints highest = hn::Set(kInts, static_cast<int32_t>(epilogue.max));
-  for (int at = 0; at < pixels * kLanes; at += kLanes) {
-    const Ints bytes =
-        clamp(formulas.apply(epilogue.kind, load(kInts, sums + at)), lowest, highest);
-    store(narrow(bytes), output + at);
+  const auto lowest = static_cast<uint8_t>(epilogue.min);
+  const auto highest = static_cast<uint8_t>(epilogue.max);
+  const auto bytes = [&](int at) { return formulas.apply(epilogue.kind, load(kInts, sums + at)); };
+  int at = 0;
+  for (; at + kVectorBytes <= pixels * kLanes; at += kVectorBytes) {
+    const Bytes group =
+        pack(bytes(at), bytes(at + kLanes), bytes(at + 2 * kLanes), bytes(at + 3 * kLanes));
+    store(hn::Min(hn::Max(group, hn::Set(kBytes, lowest)), hn::Set(kBytes, highest)), output + at);
+  }
+  for (; at < pixels * kLanes; at += kLanes) {
+    store(narrow(clamp(bytes(at), hn::Set(kInts, lowest), hn::Set(kInts, highest))), output + at);
   }
   for (int i = 0; i < epilogue.correction_count; ++i) {
     correct(epilogue.corrections[i], sums, reinterpret_cast<uint8_t*>(output), pixels);

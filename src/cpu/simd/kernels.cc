@@ -21,6 +21,7 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .lanes = isa::kLanes,
     .panel_blocks = isa::kPanelBlocks,
     .lone_pixel_panel_blocks = isa::kLonePixelPanelBlocks,
+    .has_half_blocks = isa::kHasHalfBlocks,
     .depthwise_rows = isa::kDepthwiseRows,
     .byte_offset = isa::kByteOffset,
     .floats = kElementKernels<isa::FloatElements>,

@@ -27,10 +27,9 @@ HWY_INLINE void dot(Ints& sum, ByteInputs inputs, Ints weights) {
 
 using RoundingScope = RoundTowardZero;
 
-HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
-  const float32x4_t a = vcvtq_f32_s32(sums.raw);
-  return Ints(vcvtq_s32_f32(vfmaq_f32(vfmaq_f32(offset.raw, a, low.raw), a, high.raw)));
-}
+HWY_INLINE Floats fma_toward_zero(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
+
+HWY_INLINE Ints truncate(Floats values) { return hn::ConvertTo(kInts, values); }
 
 HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   const int16x8_t first = vqmovn_high_s32(vqmovn_s32(a.raw), b.raw);

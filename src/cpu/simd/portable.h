@@ -26,22 +26,20 @@ HWY_INLINE void dot(Ints& sum, const ByteInputs& inputs, const ByteWeights& weig
                              add_pairs(hn::Mul(inputs.odd, weights.odd))));
 }
 
-using RoundingScope = KeepRounding;
+using RoundingScope = RoundTowardZero;
 
-/// There may be no fused multiply-add, so binary64 stands in for the two of them.
-HWY_INLINE Ints multiply_down(Ints sums, Floats high, Floats low, Floats offset) {
-  int32_t lanes[kLanes];
-  float factors[3][kLanes];
-  store(sums, lanes);
-  store(high, factors[0]);
-  store(low, factors[1]);
-  store(offset, factors[2]);
-  for (int i = 0; i < kLanes; ++i) {
-    const double byte = lanes[i] * (double{factors[0][i]} + factors[1][i]) + factors[2][i];
-    lanes[i] = static_cast<int32_t>(HWY_MIN(HWY_MAX(byte, 0), 255));
-  }
-  return load(kInts, lanes);
+/// The product is exact in binary64, and two roundings in one direction equal one.
+HWY_INLINE Floats fma_toward_zero(Floats a, Floats b, Floats c) {
+  float lanes[3][kLanes];
+  store(a, lanes[0]);
+  store(b, lanes[1]);
+  store(c, lanes[2]);
+  for (int i = 0; i < kLanes; ++i)
+    lanes[0][i] = static_cast<float>(double{lanes[0][i]} * lanes[1][i] + lanes[2][i]);
+  return load(kFloats, lanes[0]);
 }
+
+HWY_INLINE Ints truncate(Floats values) { return hn::ConvertTo(kInts, values); }
 
 HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   uint8_t bytes[kVectorBytes];

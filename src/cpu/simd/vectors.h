@@ -7,7 +7,7 @@
 // An instruction set's header adds what Highway 1.0 lacks:
 //   kTilePixels, kPanelBlocks, kDepthwiseRows   the tile sizes that fit its registers
 //   ByteInputs, ByteWeights, dot(), kByteOffset   four byte products summed into each lane
-//   multiply_down(), RoundingScope   Formula::kMultiply
+//   fma_toward_zero(), truncate()   Formula::kMultiply, while a RoundingScope lives
 //   pack()   four vectors of int32 to one of saturated bytes, in order
 //   WordMask, word_mask(), load_words()   four pixels of a block, as one word for each channel
 //   look_up_bytes()   a table of 256 bytes
