@@ -65,7 +65,7 @@ DUNNOCK_INLINE void clamp_rows(Rows rows) {
 }
 
 template <class L>
-DUNNOCK_NOINLINE void convolve(Rows rows) {
+DUNNOCK_INLINE void convolve(Rows rows) {
   const int32_t pixels = rows.count() * L::X::kOutput;
   auto* output = L::Output::row(rows.first);
   for (int32_t pixel = 0; pixel < pixels; pixel = next_tile(pixel, L::kTile, pixels)) {
@@ -76,14 +76,14 @@ DUNNOCK_NOINLINE void convolve(Rows rows) {
 }
 
 template <class L>
-DUNNOCK_NOINLINE void convolve_pointwise(Rows rows) {
+DUNNOCK_INLINE void convolve_pointwise(Rows rows) {
   L::Core::template pointwise<L>(L::Input::row(rows.first), L::Output::row(rows.first),
                                  rows.count() * L::X::kOutput);
   clamp_rows<L>(rows);
 }
 
 template <class L>
-DUNNOCK_NOINLINE void convolve_depthwise(Rows rows) {
+DUNNOCK_INLINE void convolve_depthwise(Rows rows) {
   L::Core::template begin_depthwise<L>();
   for (int32_t y = rows.first; y < rows.end; ++y) L::Core::template depthwise<L>(y);
   clamp_rows<L>(rows);

@@ -92,7 +92,7 @@ struct Dsp : Portable {
       const int32_t again = kChannels > kAtOnce ? kAtOnce - count : 0;
       if (L::kColumnsRead > 0) widen_rows<L>(rows, first - again);
       for (int32_t x = 0; x < X::kOutput; x = next_tile(x, L::kTile, X::kOutput)) {
-        dsp::depthwise_tile<L::kTile, kPairs, kAtOnce, X::kSize, X::kStride, X::kDilation>(
+        dsp::depthwise_tile<L::kTile, kPairs, kAtOnce, X::kSize, X::kStride, X::kDilation, L::kShiftsLeft>(
             columns<L>() + x * X::kStride * words_in_column<L>() + again,
             L::constants() + first * kConstants, output + x * kChannels + first, kChannels,
             L::shifts() + first, 2 * L::kZeroPoint + 1, count);
@@ -197,7 +197,7 @@ struct Dsp : Portable {
 
   template <class L, int32_t kPixels>
   static DUNNOCK_INLINE void multiply(int8_t* output, Tile<kPixels>) {
-    dsp::multiply_tile<kPixels, L::kFirstSteps, L::kLoopSteps>(
+    dsp::multiply_tile<kPixels, L::kFirstSteps, L::kLoopSteps, L::kShiftsLeft>(
         words<L>(), L::constants(), output, L::kOutputChannels, L::shifts(), 2 * L::kZeroPoint + 1,
         L::kOutputChannels, words<L>() + L::kRuns * steps_in_run<L>() * 2 * kPixels);
   }

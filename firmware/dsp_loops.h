@@ -31,8 +31,16 @@
 // Rescale::steps, with the half and the zero point added by SMMLA. Then on to the next channel.
 #define DUNNOCK_END_TILE                                                                    \
   "ldm sp, {r0, r2, r3, r10, r11, r12}\n"                                                   \
+  "ldrsb r10, [r2, r10]\n"                                                                  \
+  ".if %c[shifts_left]\n"                                                                   \
+  "  rsb lr, r10, #0\n"                                                                     \
+  "  usat lr, #5, lr\n"                                                                     \
+  "  add r10, lr\n"                                                                         \
+  "  .irp sum, 4, 5, 6, 7, 8, 9\n .if \\sum - 4 < %c[pixels]\n"                             \
+  "    lsl r\\sum, r\\sum, lr\n"                                                            \
+  "  .endif\n .endr\n"                                                                      \
+  ".endif\n"                                                                                \
   "ldr lr, [r1], #4\n"                                                                      \
-  "ldrb r10, [r2, r10]\n"                                                                   \
   "lsl r11, r11, r10\n"                                                                     \
   ".irp sum, 4, 5, 6, 7, 8, 9\n .if \\sum - 4 < %c[pixels]\n"                               \
   "  smmla r\\sum, r\\sum, lr, r11\n"                                                       \
@@ -96,11 +104,12 @@ namespace dsp {
 
 /// Patches hold, for each step of four inputs and each pixel, the inputs 0 and 2 and then 1 and 3
 /// as 16-bit pairs. After kFirstSteps, a loop of kLoopSteps runs to their end, unless that is 0.
-/// `shifts` are Rescale's less 1, and `rounding` is twice the zero point and 1.
-template <int kPixels, int kFirstSteps, int kLoopSteps>
+/// `shifts` are Rescale's less 1, none negative unless kShiftsLeft, and `rounding`
+/// is twice the zero point and 1.
+template <int kPixels, int kFirstSteps, int kLoopSteps, int kShiftsLeft>
 DUNNOCK_ASSEMBLY void multiply_tile(const uint32_t* /*patches*/, const uint32_t* /*constants*/,
                                     int8_t* /*output*/, int32_t /*pixel_stride*/,
-                                    const uint8_t* /*shifts*/, int32_t /*rounding*/,
+                                    const int8_t* /*shifts*/, int32_t /*rounding*/,
                                     int32_t /*channels*/, const uint32_t* /*patches_end*/) {
   __asm__ volatile(
       DUNNOCK_BEGIN_TILE
@@ -115,7 +124,8 @@ DUNNOCK_ASSEMBLY void multiply_tile(const uint32_t* /*patches*/, const uint32_t*
       ".endif\n"
       DUNNOCK_END_TILE
       :
-      : [pixels] "n"(kPixels), [first] "n"(kFirstSteps), [loop] "n"(kLoopSteps), [advance] "n"(0));
+      : [pixels] "n"(kPixels), [first] "n"(kFirstSteps), [loop] "n"(kLoopSteps), [advance] "n"(0),
+        [shifts_left] "n"(kShiftsLeft));
 }
 
 /// The sums of four channels for one patch. The constants are the four biases and then, for each
@@ -184,10 +194,11 @@ DUNNOCK_ASSEMBLY void interleave(const int8_t* /*upper*/, const int8_t* /*lower*
 /// The inputs are words from interleave(), as [column, pair of rows, channel]. Two taps of a pair of
 /// rows share a word of weights. Up to four taps of a row are in registers at once, and each input
 /// is loaded once for all the pixels that those taps put it under.
-template <int kPixels, int kPairs, int kChannels, int kWidth, int kStride, int kDilation>
+template <int kPixels, int kPairs, int kChannels, int kWidth, int kStride, int kDilation,
+          int kShiftsLeft>
 DUNNOCK_ASSEMBLY void depthwise_tile(const uint32_t* /*inputs*/, const uint32_t* /*constants*/,
                                      int8_t* /*output*/, int32_t /*pixel_stride*/,
-                                     const uint8_t* /*shifts*/, int32_t /*rounding*/,
+                                     const int8_t* /*shifts*/, int32_t /*rounding*/,
                                      int32_t /*channels*/) {
   __asm__ volatile(
       DUNNOCK_BEGIN_TILE
@@ -237,7 +248,8 @@ DUNNOCK_ASSEMBLY void depthwise_tile(const uint32_t* /*inputs*/, const uint32_t*
       DUNNOCK_END_TILE
       :
       : [pixels] "n"(kPixels), [pairs] "n"(kPairs), [channels] "n"(kChannels), [width] "n"(kWidth),
-        [stride] "n"(kStride), [dilation] "n"(kDilation), [advance] "n"(4));
+        [stride] "n"(kStride), [dilation] "n"(kDilation), [advance] "n"(4),
+        [shifts_left] "n"(kShiftsLeft));
 }
 
 }  // namespace dsp

@@ -47,7 +47,7 @@ struct Tabled {
 
 /// The sum of two tensors of one shape.
 template <class L>
-DUNNOCK_NOINLINE void add(Rows rows) {
+DUNNOCK_INLINE void add(Rows rows) {
   int8_t* output = L::Output::row(rows.first);
   const int32_t count = rows.count() * L::kRowLength;
   L::Core::template add<L>(L::Left::row(rows.first), L::Right::row(rows.first), output, count);

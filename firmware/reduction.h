@@ -47,13 +47,13 @@ struct PoolTaps : L::Fold {
 };
 
 template <class L>
-DUNNOCK_NOINLINE void pool(Rows rows) {
+DUNNOCK_INLINE void pool(Rows rows) {
   for (int32_t y = rows.first; y < rows.end; ++y) slide_window<L, PoolTaps<L>>(y);
 }
 
 /// The mean or the sum of each channel over a whole int8 image.
 template <class L>
-DUNNOCK_NOINLINE void pool_globally(Rows) {
+DUNNOCK_INLINE void pool_globally(Rows) {
   int32_t* sums = L::Sums::row(0);
   for (int32_t channel = 0; channel < L::kChannels; ++channel) sums[channel] = 0;
   L::Core::template sum_pixels<L>(L::Input::row(0), L::kPixels, sums);

@@ -18,10 +18,11 @@ inline T clamped(T value, T lowest, T highest) {
   return value < lowest ? lowest : value > highest ? highest : value;
 }
 
-/// (sum + bias) * multiplier / 2^(32 + shift), rounded half up.
+/// (sum + bias) * multiplier / 2^(32 + shift), rounded half up. A shift below 1 is rare, and is
+/// made before the product.
 struct Rescale {
-  /// They leave room to add the zero point before the shift.
-  static constexpr int32_t kLeastShift = 1;
+  static constexpr int32_t kLeastShift = -7;
+  /// It leaves room to add the zero point before the shift.
   static constexpr int32_t kGreatestShift = 21;
 
   int32_t bias;
@@ -29,8 +30,14 @@ struct Rescale {
   int32_t shift;
 
   int32_t steps(int32_t sum) const {
-    const auto high = static_cast<int32_t>(int64_t{wrapping_add(sum, bias)} * multiplier >> 32);
-    return ((high >> (shift - 1)) + 1) >> 1;
+    const int32_t total = wrapping_add(sum, bias);
+    const int32_t halves = shift > 0 ? high_word(total) >> (shift - 1)
+                                     : high_word(total * (int32_t{1} << (1 - shift)));
+    return (halves + 1) >> 1;
+  }
+
+  int32_t high_word(int32_t factor) const {
+    return static_cast<int32_t>(int64_t{factor} * multiplier >> 32);
   }
 };
 

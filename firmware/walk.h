@@ -30,7 +30,7 @@ struct PickedAxis {
 };
 
 template <class L>
-DUNNOCK_NOINLINE void walk(Rows rows) {
+DUNNOCK_INLINE void walk(Rows rows) {
   for (int32_t y = rows.first; y < rows.end; ++y) {
     L::Loops::walk(L::Output::row(y), L::Left::row(y), L::Right::row(y));
   }

@@ -60,9 +60,11 @@ class Channel {
     return is_right(exact_.greatest_sum, code);
   }
 
-  bool holds(int64_t bias) const {
-    return std::in_range<int32_t>(bias) && std::in_range<int32_t>(exact_.least_sum + bias) &&
-           std::in_range<int32_t>(exact_.greatest_sum + bias);
+  /// Whether (sum + bias) * 2^left_shift stays within 32 bits.
+  bool holds(int64_t bias, int left_shift = 0) const {
+    return std::in_range<int32_t>(bias) &&
+           std::in_range<int32_t>((exact_.least_sum + bias) << left_shift) &&
+           std::in_range<int32_t>((exact_.greatest_sum + bias) << left_shift);
   }
 
  private:
@@ -90,7 +92,7 @@ std::optional<firmware::Rescale> fast_formula(const Channel& channel, Line line,
   using firmware::Rescale;
   const std::optional<Fraction> fraction =
       fraction_near(line.slope, nudge, 32 + Rescale::kLeastShift, 32 + Rescale::kGreatestShift);
-  if (!fraction || !channel.holds(line.bias)) return std::nullopt;
+  if (!fraction || !channel.holds(line.bias, std::max(0, 33 - fraction->shift))) return std::nullopt;
   const Rescale rescale{static_cast<int32_t>(line.bias), fraction->multiplier,
                         fraction->shift - 32};
   return channel.is_given_by(rescale) ? std::optional(rescale) : std::nullopt;

@@ -23,8 +23,14 @@ constexpr int64_t kUsefulColumnBytes = 2048;
 constexpr int64_t kTileCallInstructions = 24;
 constexpr int64_t kTileFrameBytes = 32;
 
+bool shifts_left(const Convolution& convolution) {
+  return std::ranges::min(convolution.rescales, {}, &firmware::Rescale::shift).shift < 1;
+}
+
 /// DUNNOCK_END_TILE, and the load of the bias.
-int64_t epilogue_instructions(int64_t pixels) { return 9 + 4 * pixels + (pixels > 3 ? 1 : 0); }
+int64_t epilogue_instructions(const Convolution& convolution, int64_t pixels) {
+  return 9 + 4 * pixels + (pixels > 3 ? 1 : 0) + (shifts_left(convolution) ? 3 + pixels : 0);
+}
 
 class PackedWords {
  public:
@@ -38,10 +44,10 @@ class PackedWords {
 };
 
 Array shifts_of(std::span<const firmware::Rescale> rescales) {
-  std::vector<uint8_t> shifts(rescales.size());
+  std::vector<int8_t> shifts(rescales.size());
   std::ranges::transform(rescales, shifts.begin(),
                          [](const firmware::Rescale& rescale) { return rescale.shift - 1; });
-  return {"shifts", "uint8_t", Tensor({std::ssize(shifts)}, shifts)};
+  return {"shifts", "int8_t", Tensor({std::ssize(shifts)}, shifts)};
 }
 
 /// A convolution as a product of patches and weights, in steps of four inputs.
@@ -63,7 +69,7 @@ class DspProduct {
     const int64_t sums = steps_ * step_instructions() + 3 * loops;
     const int64_t tile =
         pixels_ == 1 ? ceil_div(channels, 4) * (sums + 60)
-                     : channels * (sums + epilogue_instructions(pixels_)) + kTileCallInstructions;
+                     : channels * (sums + epilogue_instructions(convolution_, pixels_)) + kTileCallInstructions;
     const int64_t widening = pixels_ * (steps_ * 9 / 2 + 6 * convolution_.runs());
     return {convolution_.tiles(band, pixels_) * (tile + widening), 8 * steps_ * pixels_};
   }
@@ -71,8 +77,8 @@ class DspProduct {
   void pack(Kernel& kernel) const {
     kernel.constants.insert(kernel.constants.end(),
                             {{"kFirstSteps", first_steps_}, {"kLoopSteps", loop_steps_}});
-    kernel.routines[fmt::format("dsp product {} {} {}", pixels_, first_steps_, loop_steps_)] =
-        4 * ((first_steps_ + loop_steps_) * step_instructions() + epilogue_instructions(pixels_)) +
+    kernel.routines[fmt::format("dsp product {} {} {} {}", pixels_, first_steps_, loop_steps_, shifts_left(convolution_))] =
+        4 * ((first_steps_ + loop_steps_) * step_instructions() + epilogue_instructions(convolution_, pixels_)) +
         kTileFrameBytes;
     kernel.code_bytes += 300;
     if (pixels_ == 1) return pack_by_four_channels(kernel);
@@ -182,8 +188,8 @@ class DspDepthwise {
     kernel.constants.insert(
         kernel.constants.end(),
         {{"kChannelsAtOnce", channels_}, {"kColumns", columns_}, {"kColumnsRead", columns_read_}});
-    kernel.routines[fmt::format("dsp depthwise {} {} {} {} {} {}", pixels_, pairs_, channels_,
-                                x_.size, x_.stride, x_.dilation)] = tile_bytes();
+    kernel.routines[fmt::format("dsp depthwise {} {} {} {} {} {} {}", pixels_, pairs_, channels_,
+                                x_.size, x_.stride, x_.dilation, shifts_left(convolution_))] = tile_bytes();
     kernel.routines[fmt::format("dsp interleave {}", channels_)] = 15 * channels_ + 64;
     kernel.code_bytes += 400 + 40 * height;
     kernel.extra_stack_bytes += 4 * height;
@@ -205,7 +211,7 @@ class DspDepthwise {
       loads += std::ssize(columns);
     }
     return pairs_ * (loads + x_.size * (pixels_ + 1)) + weight_words() +
-           epilogue_instructions(pixels_) + 1;
+           epilogue_instructions(convolution_, pixels_) + 1;
   }
 
   const Convolution& convolution_;
@@ -244,6 +250,7 @@ class DspCore final : public Core {
 
   void pack(const Convolution& convolution, const Tiling& tiling, Kernel& kernel) const override {
     kernel.routines["dsp helpers"] = 160;
+    kernel.constants.emplace_back("kShiftsLeft", shifts_left(convolution));
     if (convolution.is_depthwise()) {
       DspDepthwise(convolution, tiling.pixels, tiling.channels).pack(kernel);
     } else {
