@@ -233,6 +233,19 @@ def test_float_operator(dunnock, tmp_path, name):
     expect_like_onnx_runtime(dunnock, float_case(name).save(tmp_path))
 
 
+@pytest.mark.parametrize(
+    "name", ["flatten_by_shape", "shuffle_channels", "masked_fill", "attention", "squeeze_if_one"]
+)
+def test_free_batch_stays_free(dunnock, tmp_path, name):
+    original = float_case(name).save(tmp_path)
+    dunnock("convert", original, "-o", tmp_path / "saved.onnx")
+    inputs = OnnxRuntime(original).noise(batch=5)
+    assert_close(
+        OnnxRuntime(tmp_path / "saved.onnx").run(inputs), OnnxRuntime(original).run(inputs)
+    )
+    assert "Shape" not in {node.op_type for node in onnx.load(tmp_path / "saved.onnx").graph.node}
+
+
 def test_nodes_may_come_in_any_order(dunnock, tmp_path):
     net = float_case("attention")
     net.nodes[:-1] = reversed(net.nodes[:-1])
@@ -257,6 +270,7 @@ def test_operators_on_codes(dunnock, tmp_path):
     x = net.QLinearConv("x", *a, noise((4, 4, 1, 1), np.int8), *c, *b, np.int32([900, 0, -70, 5]))
     x = net.Pad(net.Clip(x, np.uint8(60), np.uint8(200)), [0, 0, 1, 0, 0, 0, 0, 1], np.uint8(7))
     x = net.QLinearConcat(*b, x, *b, net.QLinearSigmoid(x, *b, *a, **ort), *a, axis=1, **ort)
+    x = net.Resize(x, "", f(1, 1, 2, 2), mode="linear")
     x = net.Flatten(net.QLinearGlobalAveragePool(x, *b, *a, **ort))
     net.QGemm(x, *a, noise((3, 8), np.int8), *c, np.int32([9, 800, 0]), *b, transB=1, **ort)
     expect_like_onnx_runtime(dunnock, net.save(tmp_path))

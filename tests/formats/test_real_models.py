@@ -76,6 +76,16 @@ def test_hybrid_model_quantizes_to_int8(dunnock, shared, tmp_path):
     assert types.count("QLinearConv") == 9
 
 
+def test_tflite_shape_code_folds_and_leaves_the_batch_free(dunnock, shared, tmp_path):
+    dunnock(
+        "convert", shared / "models/backbones/mbv1-w0.25.int8.tflite", "-o", tmp_path / "m.onnx"
+    )
+    types = {node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node}
+    assert not types & {"Shape", "Slice", "Concat"}
+    peer = OnnxRuntime(tmp_path / "m.onnx")
+    assert [y.shape for y in peer.run(peer.noise(batch=3)).values()] == [(3, 1000)]
+
+
 def test_every_unsupported_node_is_named(dunnock, shared):
     message = dunnock.refusal("inspect", shared / "models/varied/dtln-lstm.f32.onnx")
     assert "dtln-lstm.f32.onnx: 2 nodes" in message

@@ -94,18 +94,22 @@ ValueId import_resize(OnnxNode& node) {
       node.choice<bool>("mode", {{"nearest", false}, {"linear", true}, {"bilinear", true}});
   node.choice<bool>("keep_aspect_ratio_policy", {{"stretch", true}});
   const Position position = position_rule(node);
-  ValueId x = is_linear ? node.operand(0) : node.input(0);
+  Builder& builder = node.builder;
+  ValueId x = node.input(0);
+  const Encoding encoding = builder[x].encoding;
+  const bool blends_codes = is_linear && encoding.is_quantized() && !builder[x].is_constant();
+  if (is_linear) x = blends_codes ? dequantize(builder, x, encoding) : node.operand(0);
   for (const Resizing& resizing : resizings_of(node)) {
     if (node.flag("antialias") && resizing.scale < 1) refuse("antialiasing is not supported");
     const auto size = static_cast<int64_t>(resizing.to);
     const auto source = [&](int64_t cell) { return position(static_cast<float>(cell), resizing); };
     const Rounding round = rounding_rule(node, resizing);
-    x = is_linear ? compose::interpolate(node.builder, x, resizing.axis, size, source)
-                  : compose::pick(node.builder, x, resizing.axis, size, [&](int64_t cell) {
+    x = is_linear ? compose::interpolate(builder, x, resizing.axis, size, source)
+                  : compose::pick(builder, x, resizing.axis, size, [&](int64_t cell) {
                       return static_cast<int64_t>(round(source(cell)));
                     });
   }
-  return x;
+  return blends_codes ? builder.add(Identity{}, {x}, encoding) : x;
 }
 
 }  // namespace
