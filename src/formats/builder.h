@@ -15,6 +15,11 @@ constexpr int64_t kMaxFoldedElements = int64_t{1} << 24;
 /// The graph that a reader is making, and the faults that it has found on the way.
 class Builder {
  public:
+  explicit Builder(bool has_free_batch) : has_free_batch(has_free_batch) {}
+
+  /// Whether the file leaves the batch open, so that no node should depend on its size.
+  const bool has_free_batch;
+
   /// Adding anything invalidates the reference.
   const Value& operator[](ValueId id) const { return graph_[id]; }
   Shape shape(ValueId id) const { return graph_[id].shape; }

@@ -234,7 +234,15 @@ def test_float_operator(dunnock, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["flatten_by_shape", "shuffle_channels", "masked_fill", "attention", "squeeze_if_one"]
+    "name",
+    [
+        "flatten_by_shape",
+        "shuffle_channels",
+        "masked_fill",
+        "attention",
+        "squeeze_if_one",
+        "prepend_token",
+    ],
 )
 def test_free_batch_stays_free(dunnock, tmp_path, name):
     original = float_case(name).save(tmp_path)

@@ -26,6 +26,35 @@ int64_t padding_source(PadMode mode, int64_t position, int64_t size) {
   return phase < size ? phase : period - phase - repeated_ends;
 }
 
+bool is_same_for_all_samples(const Value& value) {
+  if (!is_real_constant(value) || value.encoding.is_per_axis() || value.size() == 0) return false;
+  const std::span<const std::byte> bytes = value.constant->bytes();
+  const size_t sample = bytes.size() / value.shape[0];
+  return std::equal(bytes.begin() + sample, bytes.end(), bytes.begin());
+}
+
+/// Joins floats with a constant that is repeated for each sample, such as a class token. Padding
+/// both and adding them broadcasts over any batch, which a Concat does not.
+std::optional<ValueId> join_for_any_batch(Builder& builder, const std::vector<ValueId>& parts,
+                                          int axis) {
+  if (!builder.has_free_batch || axis == 0 || parts.size() != 2) return std::nullopt;
+  const size_t repeated = builder[parts[0]].is_constant() ? 0 : 1;
+  const Value& other = builder[parts[1 - repeated]];
+  if (other.is_constant() || other.encoding != Encoding{}) return std::nullopt;
+  const std::vector<Shape> shapes = {builder.shape(parts[0]), builder.shape(parts[1])};
+  const Integers none(Concat{axis}.infer(shapes).size());
+  if (!is_same_for_all_samples(builder[parts[repeated]])) return std::nullopt;
+
+  std::vector<ValueId> terms = parts;
+  terms[repeated] = slice(builder, parts[repeated], 0, 0, 1);
+  for (const size_t i : {0, 1}) {
+    Pad cells{none, none};
+    (i == 0 ? cells.after : cells.before)[axis] = shapes[1 - i][axis];
+    terms[i] = pad(builder, terms[i], cells);
+  }
+  return builder.add(Binary{Binary::kAdd}, terms);
+}
+
 /// The axes of an image that is cut into blocks. Rows and columns count blocks.
 enum BlockAxis : uint8_t { kSample, kChannel, kRow, kColumn, kCellY, kCellX };
 using BlockAxes = std::array<BlockAxis, 6>;
@@ -142,6 +171,10 @@ ValueId concat(Builder& builder, std::vector<ValueId> parts, int64_t axis,
   const Concat op{resolve_axis(axis, builder.rank(parts[0]))};
   const auto is_empty = [&](ValueId part) { return builder[part].size() == 0; };
   if (!std::all_of(parts.begin(), parts.end(), is_empty)) std::erase_if(parts, is_empty);
+  if (clamp.is_open() && encoding.value_or(Encoding{}) == Encoding{}) {
+    if (const std::optional<ValueId> joined = join_for_any_batch(builder, parts, op.axis))
+      return *joined;
+  }
   return builder.add(op, std::move(parts), std::move(encoding), clamp);
 }
 

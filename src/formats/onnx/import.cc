@@ -222,17 +222,17 @@ Graph import_model(const ModelProto& model) {
     refuse("its opset is {}, and the oldest supported is {}; onnx.version_converter can raise it",
            model.opset, kOldestOpset);
   }
+  const std::vector<const ValueInfoProto*> inputs = fed_inputs(model);
+  const bool is_free =
+      !inputs.empty() && std::all_of(inputs.begin(), inputs.end(),
+                                     [](const auto* info) { return has_free_first_size(*info); });
   const auto import = [&](int64_t batch) {
-    Builder builder;
+    Builder builder(is_free);
     GraphImport(builder, model, model.opset, batch).add_model();
     Graph graph = std::move(builder).finish();
     graph.metadata = model.metadata;
     return graph;
   };
-  const std::vector<const ValueInfoProto*> inputs = fed_inputs(model);
-  const bool is_free =
-      !inputs.empty() && std::all_of(inputs.begin(), inputs.end(),
-                                     [](const auto* info) { return has_free_first_size(*info); });
   return is_free ? import_with_free_batch(import) : import(1);
 }
 

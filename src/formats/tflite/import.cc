@@ -22,7 +22,8 @@ bool has_free_first_size(const ModelFile& file, int64_t tensor) {
 class ModelImport {
  public:
   /// With no batch given, inputs have the shapes in the file.
-  ModelImport(const ModelFile& file, std::optional<int64_t> batch) : file_(file), batch_(batch) {}
+  ModelImport(const ModelFile& file, std::optional<int64_t> batch)
+      : file_(file), batch_(batch), builder_(batch.has_value()) {}
 
   Graph run() && {
     for (const int64_t tensor : file_.inputs()) {
