@@ -17,43 +17,54 @@
 namespace dunnock {
 namespace firmware {
 
-/// One run of the patch of the output pixel (y, x). One that meets the padding is made in Border.
-template <class L, typename T = typename L::Input::Element>
-DUNNOCK_INLINE const T* patch_run(int32_t y, int32_t x, int32_t run) {
-  using X = typename L::X;
+/// Makes in Border a run that meets the padding. It begins at column `left` of `row`, which is null
+/// if it is all padding.
+template <class L, typename T>
+DUNNOCK_NOINLINE const T* padded_run(const T* row, int32_t left) {
   constexpr int32_t kChannels = L::kInputChannels;
-  constexpr int32_t kPixels = L::kRunLength / kChannels;
-  constexpr int32_t kRunsInRow = X::kSize / kPixels;
-  const T* row = input_row<L>(y, run / kRunsInRow);
-  const int32_t left = X::position(x, run % kRunsInRow);
-  const bool has_row = !L::Y::is_padded() || row != nullptr;
-  if (has_row && (!X::is_padded() || (left >= 0 && left + kPixels <= X::kInput))) {
-    return row + left * kChannels;
-  }
   T* border = L::Border::row(0);
-  for (int32_t i = 0; i < kPixels; ++i) {
-    if (has_row && X::holds(left + i)) {
-      L::Core::template copy<kChannels>(row + (left + i) * kChannels, border + i * kChannels);
-    } else {
-      L::Core::template fill<kChannels>(static_cast<T>(L::kPadding), border + i * kChannels);
-    }
+  L::Core::template fill<L::kRunLength>(static_cast<T>(L::kPadding), border);
+  if (L::Y::is_padded() && row == nullptr) return border;
+  const int32_t right = left + L::kRunLength / kChannels;
+  const int32_t end = right < L::X::kInput ? right : L::X::kInput;
+  for (int32_t column = left > 0 ? left : 0; column < end; ++column) {
+    L::Core::template copy<kChannels>(row + column * kChannels,
+                                      border + (column - left) * kChannels);
   }
   return border;
 }
 
+/// One run of the patches of the tile's pixels [first, end), which lie in output row `y` from
+/// column `x` on.
+template <class L>
+DUNNOCK_INLINE void gather_run(int32_t run, int32_t y, int32_t x, int32_t first, int32_t end) {
+  using X = typename L::X;
+  constexpr int32_t kPixels = L::kRunLength / L::kInputChannels;
+  constexpr int32_t kRunsInRow = X::kSize / kPixels;
+  constexpr bool kIsPadded = X::is_padded() || L::Y::is_padded();
+  const auto* row = input_row<L>(y, run / kRunsInRow);
+  // One comparison then tells a run that lies inside the image.
+  const bool has_row = !L::Y::is_padded() || row != nullptr;
+  const uint32_t starts = has_row && kPixels <= X::kInput ? X::kInput - kPixels + 1 : 0;
+  int32_t left = X::position(x, run % kRunsInRow);
+  int32_t pixel = first;
+  do {
+    const bool is_inside = !kIsPadded || static_cast<uint32_t>(left) < starts;
+    L::Core::template place<L>(
+        __builtin_expect(is_inside, 1) ? row + left * L::kInputChannels : padded_run<L>(row, left),
+        pixel, run);
+    left += X::kStride;
+  } while (++pixel != end);
+}
+
 template <class L>
 DUNNOCK_NOINLINE void gather_patches(uint32_t first_pixel) {
-  constexpr uint32_t kWidth = L::X::kOutput;
-  auto y = static_cast<int32_t>(first_pixel / kWidth);
-  auto x = static_cast<int32_t>(first_pixel % kWidth);
-  for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
-    for (int32_t run = 0; run < L::kRuns; ++run) {
-      L::Core::template place<L>(patch_run<L>(y, x, run), pixel, run);
-    }
-    if (++x == L::X::kOutput) {
-      x = 0;
-      ++y;
-    }
+  constexpr int32_t kWidth = L::X::kOutput;
+  auto y = static_cast<int32_t>(first_pixel / uint32_t{kWidth});
+  auto x = static_cast<int32_t>(first_pixel % uint32_t{kWidth});
+  for (int32_t first = 0; first < L::kTile; first += kWidth - x, x = 0, ++y) {
+    const int32_t end = first + kWidth - x < L::kTile ? first + kWidth - x : L::kTile;
+    for (int32_t run = 0; run < L::kRuns; ++run) gather_run<L>(run, y, x, first, end);
   }
 }
 

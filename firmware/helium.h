@@ -16,19 +16,18 @@ namespace firmware {
 struct Helium : Portable {
   template <int32_t kCount>
   static DUNNOCK_INLINE void copy(const int8_t* from, int8_t* to) {
-    if (kCount < helium::kVectorBytes) return Portable::copy<kCount>(from, to);
     helium::copy<kCount>(from, to);
   }
 
   template <int32_t kCount>
   static DUNNOCK_INLINE void fill(int8_t value, int8_t* to) {
-    if (kCount <= 4) return Portable::fill<kCount>(value, to);
     helium::fill(value, to, kCount);
   }
 
   template <class L>
   static DUNNOCK_INLINE void clamp(int8_t* codes, int32_t count) {
-    if (L::kLowest > -128 || L::kHighest < 127) helium::clamp(codes, count, L::kLowest, L::kHighest);
+    if (L::kLowest > -128 || L::kHighest < 127)
+      helium::clamp(codes, count, L::kLowest, L::kHighest);
   }
 
   template <class L>
@@ -69,7 +68,8 @@ struct Helium : Portable {
   template <class L>
   static DUNNOCK_INLINE void sum_pixels(const int8_t* input, int32_t pixels, int32_t* sums) {
     for (int32_t channel = 0; channel < L::kChannels; channel += helium::kQuad) {
-      helium::sum_quad(input + channel, L::kChannels - channel, L::kChannels, pixels, sums + channel);
+      helium::sum_quad(input + channel, L::kChannels - channel, L::kChannels, pixels,
+                       sums + channel);
     }
   }
 

@@ -8,10 +8,17 @@ namespace dunnock {
 namespace firmware {
 namespace helium {
 
-/// At least one vector. A short run is unrolled, and its last vector overlaps the one before.
+/// A run of a few vectors is unrolled, and its last vector overlaps the one before.
 template <int32_t kCount>
 DUNNOCK_INLINE void copy(const int8_t* from, int8_t* to) {
-  if (kCount > 16 * kVectorBytes) {
+  if (kCount == 1 || kCount == 2 || kCount == 4) {
+    __builtin_memcpy(to, from, kCount);
+  } else if (kCount < kVectorBytes) {
+    asm volatile("vctp.8 %[count]\n vpstt\n vldrbt.u8 q0, [%[from]]\n vstrbt.8 q0, [%[to]]"
+                 :
+                 : [from] "r"(from), [to] "r"(to), [count] "r"(kCount)
+                 : "q0", "memory");
+  } else if (kCount > 16 * kVectorBytes) {
     asm volatile(R"(
       dlstp.8 lr, %[count]
 1:    vldrb.u8 q0, [%[from]], #16
@@ -20,9 +27,8 @@ DUNNOCK_INLINE void copy(const int8_t* from, int8_t* to) {
                  : [from] "+&r"(from), [to] "+&r"(to)
                  : [count] "r"(kCount)
                  : "q0", "lr", "memory");
-    return;
-  }
-  asm volatile(R"(
+  } else {
+    asm volatile(R"(
     .rept %c[count] / 16
       vldrb.u8 q0, [%[from]], #16
       vstrb.8 q0, [%[to]], #16
@@ -31,9 +37,10 @@ DUNNOCK_INLINE void copy(const int8_t* from, int8_t* to) {
       vldrb.u8 q0, [%[from], #(%c[count] & 15) - 16]
       vstrb.8 q0, [%[to], #(%c[count] & 15) - 16]
     .endif)"
-               : [from] "+r"(from), [to] "+r"(to)
-               : [count] "n"(kCount)
-               : "q0", "memory");
+                 : [from] "+r"(from), [to] "+r"(to)
+                 : [count] "n"(kCount)
+                 : "q0", "memory");
+  }
 }
 
 DUNNOCK_INLINE void fill(int32_t value, void* to, int32_t count) {

@@ -29,10 +29,11 @@ class ConvolutionLowering {
   }
 
   Price price(int64_t band) const {
-    Price price = tiling(band).price;
+    const Tiling chosen = tiling(band);
+    Price price = chosen.price;
     if (!gathers()) return price;
-    const int64_t runs = convolution_.pixels() * convolution_.runs();
-    price.instructions += runs * (convolution_.window.is_padded() ? 16 : 8);
+    price.instructions += convolution_.tiles(band, chosen.pixels) *
+                          (35 + convolution_.runs() * (20 + 8 * chosen.pixels));
     price.scratch_bytes = round_up(price.scratch_bytes, 4) + border_bytes();
     return price;
   }
