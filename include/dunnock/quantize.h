@@ -31,7 +31,8 @@ struct QuantizeScore {
   std::optional<double> accuracy_after;
   /// The percentage of samples whose top class is unchanged, if the output is a row of scores.
   std::optional<double> agreement;
-  /// Of the worst output, with the original's as the signal. Infinite if nothing changed.
+  /// Of the worst output, with the original's as the signal. Infinite if nothing changed. Beside an
+  /// accuracy, it is taken on at most 100 of the samples.
   double signal_to_noise_db = 0;
 };
 

@@ -1,20 +1,20 @@
 #include "dunnock/quantize.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "dunnock/evaluate.h"
-#include "passes/traits.h"
 #include "workflows/calibrate.h"
 #include "workflows/model_state.h"
+#include "workflows/quantize_score.h"
 
 namespace dunnock {
 namespace {
 
 /// With fewer, ranges are often too narrow for other inputs.
 constexpr int64_t kFewSamples = 20;
+constexpr const char* kNothingToDo = "No layer was float, so none has changed.";
 
 /// A file that is smaller than its weights keeps them in another file.
 int64_t stored_bytes(const Model& model) {
@@ -37,59 +37,22 @@ bool has_float_layer(const Graph& graph) {
   return std::ranges::any_of(layers_of(graph), &LayerInfo::is_float);
 }
 
-/// How far one output of the quantized model is from the original's.
-class OutputError {
- public:
-  void add(const std::vector<double>& before, const std::vector<double>& after) {
-    for (size_t i = 0; i < before.size(); ++i) {
-      if (!std::isfinite(before[i])) continue;
-      signal_ += before[i] * before[i];
-      noise_ += (after[i] - before[i]) * (after[i] - before[i]);
-    }
-    agreements_ += std::ranges::max_element(before) - before.begin() ==
-                   std::ranges::max_element(after) - after.begin();
+void add_score(Quantized& result, const Model& original, const Split& split,
+               const QuantizeOptions& options) {
+  QuantizeReport& report = result.report;
+  if (split.score.size() == 0) {
+    report.notes.emplace_back("Nothing was scored: the data is too small to hold any of it out.");
+    return;
   }
-
-  double signal_to_noise_db() const {
-    return noise_ == 0 ? INFINITY : 10 * std::log10(signal_ / noise_);
+  const Samples samples = split.score.choose(options.scored_samples, options.seed);
+  QuantizeScore& score =
+      report.score.emplace(quantize_score(original, result.model, samples, options.progress));
+  score.is_held_out = split.is_held_out;
+  if (samples.has_labels() && score.agreement && !score.accuracy_before) {
+    report.notes.emplace_back(
+        "Accuracy was not measured: the data's classes do not match the model's outputs. "
+        "--classes gives their order.");
   }
-  double agreements() const { return agreements_; }
-
- private:
-  double signal_ = 0;
-  double noise_ = 0;
-  double agreements_ = 0;
-};
-
-QuantizeScore score(const Model& before, const Model& after, const Samples& samples,
-                    const Progress& progress) {
-  const Graph& graph = before.state().graph();
-  std::vector<OutputError> errors(graph.outputs.size());
-  for (int64_t sample = 0; sample < samples.size(); ++sample) {
-    const std::vector<Tensor> inputs = samples.read(sample);
-    const std::vector<Tensor> expected = before.run(inputs);
-    const std::vector<Tensor> actual = after.run(inputs);
-    for (size_t i = 0; i < errors.size(); ++i) {
-      const Encoding& encoding = graph[graph.outputs[i]].encoding;
-      errors[i].add(reals_of(expected[i], encoding), reals_of(actual[i], encoding));
-    }
-    if (progress) progress("comparing", sample + 1, samples.size());
-  }
-
-  QuantizeScore result{.samples = samples.size(), .signal_to_noise_db = INFINITY};
-  for (const OutputError& error : errors)
-    result.signal_to_noise_db = std::min(result.signal_to_noise_db, error.signal_to_noise_db());
-  if (errors.size() == 1 && is_row_of_scores(before.outputs()[0]) &&
-      graph[graph.outputs[0]].size() > 1)
-    result.agreement = 100 * errors[0].agreements() / static_cast<double>(samples.size());
-  if (can_evaluate(before, samples)) {
-    const Evaluation evaluation = evaluate(before, samples, {.progress = progress});
-    if (evaluation.better_order.empty()) {
-      result.accuracy_before = evaluation.accuracy;
-      result.accuracy_after = evaluate(after, samples, {.progress = progress}).accuracy;
-    }
-  }
-  return result;
 }
 
 }  // namespace
@@ -116,20 +79,13 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
   for (const LayerInfo& layer : layers_of(result.model.state().graph())) {
     if (layer.is_float) report.float_layers.push_back(layer.name);
   }
-  if (!has_work) report.notes.emplace_back("No layer was float, so none has changed.");
+  if (!has_work) report.notes.emplace_back(kNothingToDo);
   if (has_work && fitted.size() < kFewSamples) {
     report.notes.push_back(
         fmt::format("Ranges from {} may clip other inputs. A hundred or more are safer.",
                     counted(fitted.size(), "sample")));
   }
-  if (options.scored_samples > 0 && split.score.size() == 0) {
-    report.notes.emplace_back("Nothing was scored: the data is too small to hold any of it out.");
-  } else if (options.scored_samples > 0) {
-    report.score =
-        score(model.with_preprocessing(samples.preprocessing()), result.model,
-              split.score.choose(options.scored_samples, options.seed), options.progress);
-    report.score->is_held_out = split.is_held_out;
-  }
+  if (options.scored_samples > 0) add_score(result, model, split, options);
   return result;
 }
 
@@ -142,7 +98,7 @@ Quantized quantize(const Model& model) {
   result.report.notes.emplace_back(
       has_work ? "Without data only the weights are int8. The model still computes in float, so it "
                  "is no faster, and what it lost was not measured."
-               : "No layer was float, so none has changed.");
+               : kNothingToDo);
   return result;
 }
 

@@ -20,6 +20,8 @@ def run_in_onnxruntime(path, x, optimized_path=""):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(optimized_path)
     options.intra_op_num_threads = 1
+    # Without VNNI, its default kernels saturate at 16 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(path, options)
     name = session.get_inputs()[0].name
     return np.concatenate([session.run(None, {name: sample[None]})[0] for sample in x])
@@ -137,4 +139,5 @@ def test_a_backbone_keeps_its_accuracy_in_onnxruntime(dunnock, shared, imagenet,
     before, after = (
         100 * np.mean(run_in_onnxruntime(path, x).argmax(1) == labels) for path in (original, small)
     )
+    print(f"{name}: {before:.1f}% became {after:.1f}% of {len(x)} images")
     assert after >= before - 1.5
