@@ -21,7 +21,7 @@ constexpr int kMaxLanes = 16;
 constexpr int kVectorAlignment = 64;
 constexpr int kFrontMargin = 512;
 constexpr int kBackMargin = 1024;
-constexpr int kPaddingPixels = 16;
+constexpr int kPaddingPixels = 12;
 
 /// How one channel's int32 sum s becomes a byte, before the clamp. With a = s + bias:
 ///   kMultiply  floor(fma(a, high, fma(a, low, offset))), both steps rounded toward zero
@@ -108,7 +108,7 @@ struct DepthwiseCall {
   const std::byte* weights;
   int64_t weight_block_bytes;
   const Epilogue* epilogues;
-  /// For bytes: kPaddingPixels pixels of the input's real zero.
+  /// A row of the input's real zero, with kPaddingPixels more on each side.
   const std::byte* padding;
 
   /// Holds the input's rows from input_first_row on.

@@ -7,8 +7,9 @@
 namespace dunnock::cpu {
 namespace {
 
-/// What a fused step keeps of the wide tensor between its two layers. Half of a small L1 cache.
-constexpr int64_t kBandBytes = 24 << 10;
+/// What a fused step keeps of the wide tensor between its two layers. It fits a small L2 cache; bands
+/// that fit L1 were slower, for their narrow panels and short loops.
+constexpr int64_t kBandBytes = 96 << 10;
 
 /// A stage made ready for ElementKernels::depthwise.
 struct PackedDepthwise {

@@ -291,9 +291,9 @@ DepthwiseCall Layer::pack_depthwise(const Kernels& kernels, ConstantPool& pool) 
                        : value;
     }
   }
-  const std::span<std::byte> padding =
-      pool.allocate<std::byte>(is_quantized ? kPaddingPixels * kernels.lanes : 0);
-  std::fill(padding.begin(), padding.end(), static_cast<std::byte>(input_zero_byte));
+  const int64_t pixel_bytes = kernels.lanes * (is_quantized ? 1 : sizeof(float));
+ const std::span<std::byte> padding = pool.allocate<std::byte>((input.width + 2 * kPaddingPixels) * pixel_bytes);
+std::fill(padding.begin(), padding.end(), static_cast<std::byte>(input_zero_byte));
   return {.size = size,
           .stride = stride,
           .pad_top = static_cast<int32_t>(window.y.pad_before),
@@ -302,7 +302,7 @@ DepthwiseCall Layer::pack_depthwise(const Kernels& kernels, ConstantPool& pool) 
           .weights = std::as_bytes(weights).data(),
           .weight_block_bytes = static_cast<int64_t>(weights.size_bytes()) / blocks,
           .epilogues = pack_epilogues(kernels, 0, blocks, pool),
-          .padding = padding.data(),
+          .padding = &padding[kPaddingPixels * pixel_bytes],
           .input_height = static_cast<int32_t>(input.height),
           .input_width = static_cast<int32_t>(input.width),
           .end_row = static_cast<int32_t>(output.height),

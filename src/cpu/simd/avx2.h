@@ -33,10 +33,10 @@ HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   return {_mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
 }
 
-HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
   const Bytes halves{_mm256_permutevar8x32_epi32(load(kInts, pixels).raw,
                                                  _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7))};
-  return {_mm256_blendv_epi8(padding.raw, transpose_bytes(halves).raw, inside.raw)};
+  return hn::And(inside, transpose_bytes(halves));
 }
 
 }  // namespace dunnock::cpu::avx2

@@ -41,15 +41,15 @@ using WordMask = __mmask64;
 
 HWY_INLINE WordMask word_mask(uint32_t pixels_inside) { return pixels_inside * 0x1111111111111111; }
 
-HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
-  constexpr int kWord = 0x30201000;
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
+constexpr int kWord = 0x30201000;
   constexpr int kNext = 0x01010101;
   const __m512i order = _mm512_setr_epi32(
       kWord, kWord + kNext, kWord + 2 * kNext, kWord + 3 * kNext, kWord + 4 * kNext,
       kWord + 5 * kNext, kWord + 6 * kNext, kWord + 7 * kNext, kWord + 8 * kNext, kWord + 9 * kNext,
       kWord + 10 * kNext, kWord + 11 * kNext, kWord + 12 * kNext, kWord + 13 * kNext,
       kWord + 14 * kNext, kWord + 15 * kNext);
-  return {_mm512_mask_permutexvar_epi8(padding.raw, inside, order, _mm512_loadu_si512(pixels))};
+  return {_mm512_maskz_permutexvar_epi8(inside, order, _mm512_loadu_si512(pixels))};
 }
 
 HWY_INLINE Bytes look_up_bytes(const uint8_t* table, const uint8_t* input) {

@@ -163,14 +163,24 @@ HWY_INLINE void conv_tiles(const ConvCall& call, int64_t first, int64_t end) {
   if (first < end) ConvTile<Elements, kReading, kBlocks, kPixels>::run(call, first, end);
 }
 
-template <typename Elements, Reading kReading, int kBlocks>
-HWY_INLINE void conv_pixels(const ConvCall& call) {
+/// One block needs twice the pixels to hide the latency of its sums. Returns how many it did.
+template <typename Elements, Reading kReading>
+HWY_INLINE int64_t narrow_tiles(const ConvCall& call) {
+  if constexpr (kReading == Reading::kWordInOrder || kReading == Reading::kTwoWordsInOrder) {
+    const int64_t end = call.panel->blocks == 1 ? call.pixels / (2 * kTilePixels) * (2 * kTilePixels) : 0;
+    conv_tiles<Elements, kReading, 1, 2 * kTilePixels>(call, 0, end);
+    return end;
+  }
+  return 0;
+}
+
+template <typename Elements, Reading kReading, int kBlocks> HWY_INLINE void conv_pixels(const ConvCall& call) {
   if (call.pixels == 1) {
     constexpr int kMost = kReading == Reading::kLanes ? 1 : kLonePixelPanelBlocks;
     return conv_tiles<Elements, kReading, kMost, 1>(call, 0, 1);
   }
   const int64_t in_whole_tiles = (call.pixels + kPixelGroup - 1) / kTilePixels * kTilePixels;
-  conv_tiles<Elements, kReading, kBlocks, kTilePixels>(call, 0, in_whole_tiles);
+  conv_tiles<Elements, kReading, kBlocks, kTilePixels>(call, narrow_tiles<Elements, kReading>(call), in_whole_tiles);
   conv_tiles<Elements, kReading, kBlocks, kPixelGroup>(call, in_whole_tiles, call.pixels);
 }
 
@@ -182,8 +192,7 @@ void conv(const ConvCall& call) {
       return conv_pixels<Elements, Reading::kWordInOrder, kPanelBlocks>(call);
     case Reading::kTwoWordsInOrder:
       if constexpr (kHasHalfBlocks)
-        conv_tiles<Elements, Reading::kTwoWordsInOrder, kPanelBlocks, kTilePixels>(call, 0,
-                                                                                   call.pixels);
+        conv_tiles<Elements, Reading::kTwoWordsInOrder, kPanelBlocks, kTilePixels>(call, narrow_tiles<Elements, Reading::kTwoWordsInOrder>(call), call.pixels);
       return;
     case Reading::kWord:
       return conv_pixels<Elements, Reading::kWord, kPanelBlocks>(call);

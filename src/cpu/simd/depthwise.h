@@ -26,35 +26,22 @@ struct Taps {
   static constexpr int kColumnStep = kSharesWords ? 2 : kAreBytes ? kStride : 1;
 };
 
-/// Loads a column of an input row, with real zeros for what lies left or right of the image.
+/// Loads a column of an input row, with zero bits for what lies left or right of the image.
 template <typename Elements>
-class ColumnLoader;
+struct Columns;
 
 template <>
-class ColumnLoader<FloatElements> {
- public:
+struct Columns<FloatElements> {
   using Mask = hn::Mask<decltype(kFloats)>;
-  explicit ColumnLoader(const std::byte* /*padding*/) {}
-  static HWY_INLINE Mask mask(uint32_t inside) {
-    return hn::FirstN(kFloats, (inside & 1) * kLanes);
-  }
-  HWY_INLINE Floats operator()(const std::byte* from, Mask mask) const {
-    return hn::IfThenElseZero(mask, load(kFloats, from));
-  }
+  static HWY_INLINE Mask mask(uint32_t inside) { return hn::FirstN(kFloats, (inside & 1) * kLanes); }
+  static HWY_INLINE Floats read(const std::byte* from, Mask mask) { return hn::IfThenElseZero(mask, load(kFloats, from)); }
 };
 
 template <>
-class ColumnLoader<ByteElements> {
- public:
+struct Columns<ByteElements> {
   using Mask = WordMask;
-  explicit ColumnLoader(const std::byte* padding) : padding_(load(kInts, padding)) {}
   static HWY_INLINE Mask mask(uint32_t inside) { return word_mask(inside & 15); }
-  HWY_INLINE ByteInputs operator()(const std::byte* from, Mask mask) const {
-    return ByteInputs(load_words(from, mask, padding_));
-  }
-
- private:
-  Ints padding_;
+  static HWY_INLINE ByteInputs read(const std::byte* from, Mask mask) { return ByteInputs(load_words(from, mask)); }
 };
 
 template <typename Elements, int kSize, int kStride>
@@ -67,20 +54,18 @@ class Depthwise {
 
  private:
   using Row = Taps<Elements::kAreBytes, kSize, kStride>;
-  using Loader = ColumnLoader<Elements>;
+  using Loader = Columns<Elements>;
+  using Sum = typename Elements::Sum;
   static constexpr int kRows = kDepthwiseRows;
-  using Sums = typename Elements::Sum[kRows][kPixelGroup];
+  static constexpr int kInputRows = (kRows - 1) * kStride + kSize;
+  using Sums = Sum[kRows][kPixelGroup];
 
   HWY_INLINE explicit Depthwise(const DepthwiseCall& call)
-      : call_(call),
-        loader_(call.padding),
-        skips_padding_(!Elements::kAreBytes || call.padding[0] == std::byte{kByteOffset}) {}
+      : call_(call), zero_byte_(static_cast<int>(call.padding[0])) {}
 
   HWY_INLINE void run_block(int block) {
-    const Epilogue epilogue = call_.epilogues[block];
+    const Epilogue& epilogue = call_.epilogues[block];
     const std::byte* weights = call_.weights + block * call_.weight_block_bytes;
-    const std::byte* input = call_.input + block * call_.input_block_bytes;
-    const int64_t output_row_bytes = int64_t{call_.output_width} * Elements::kPixelSize;
     if constexpr (Row::kSharesWords) {
       DUNNOCK_UNROLL
       for (int ky = 0; ky < kSize; ++ky) {
@@ -89,64 +74,94 @@ class Depthwise {
         shared_weights_[ky][1] = ByteWeights(hn::ShiftLeft<8>(row));
       }
     }
+    const int width = call_.output_width;
+    const int64_t row_bytes = int64_t{width} * Elements::kPixelSize;
+    const bool is_usual = epilogue.is_usual && width >= kPixelGroup;
+    const Sum bias = load(Elements::kSums, epilogue.vectors);
+    const typename Elements::Finisher finisher(epilogue);
 
     for (int y = call_.first_row; y < call_.end_row; y += kRows) {
       const int rows = HWY_MIN(kRows, call_.end_row - y);
-      for (int next = 0; next < call_.output_width; next += kPixelGroup) {
+      const std::byte* input_rows[kInputRows];
+      find_rows(block, y, input_rows);
+      for (int next = 0; next < width; next += kPixelGroup) {
         // The last tile of a row steps back over the one before it.
-        const int x = HWY_MAX(0, HWY_MIN(next, call_.output_width - kPixelGroup));
+        const int x = HWY_MAX(0, HWY_MIN(next, width - kPixelGroup));
         Sums sums;
-        accumulate(input, weights, load(Elements::kSums, epilogue.vectors), y, x, sums);
-        std::byte* output = call_.output + block * call_.output_block_bytes + y * output_row_bytes +
-                            x * Elements::kPixelSize;
-        if (HWY_LIKELY(epilogue.is_usual && call_.output_width >= kPixelGroup)) {
-          const typename Elements::Finisher finisher(epilogue);
+        accumulate(input_rows, x * kStride - call_.pad_left, weights, bias, sums);
+        std::byte* output = call_.output + block * call_.output_block_bytes + y * row_bytes + x * Elements::kPixelSize;
+        if (HWY_LIKELY(is_usual)) {
           DUNNOCK_UNROLL
           for (int row = 0; row < kRows; ++row) {
-            if (row < rows) finisher.write_group(sums[row], output + row * output_row_bytes);
+            if (HWY_LIKELY(row < rows)) finisher.write_group(sums[row], output + row * row_bytes);
           }
           continue;
         }
         const StoredSums<Elements, kRows, kPixelGroup> stored(sums);
         for (int row = 0; row < rows; ++row) {
-          Elements::finish_stored(call_.epilogues[block], stored.rows[row],
-                                  output + row * output_row_bytes,
-                                  HWY_MIN(kPixelGroup, call_.output_width));
+          Elements::finish_stored(epilogue, stored.rows[row], output + row * row_bytes, HWY_MIN(kPixelGroup, width));
         }
       }
     }
   }
 
-  HWY_INLINE void accumulate(const std::byte* input, const std::byte* weights,
-                             typename Elements::Sum bias, int y, int x, Sums& sums) const {
-    DUNNOCK_UNROLL
-    for (auto& row : sums) {
-      DUNNOCK_UNROLL
-      for (auto& sum : row) sum = bias;
-    }
-    const int left = x * kStride - call_.pad_left;
-    const uint32_t inside =
-        (~0U << HWY_MAX(0, -left)) & ((1U << HWY_MIN(31, call_.input_width - left)) - 1);
-    typename Loader::Mask masks[Row::kColumns];
-    DUNNOCK_UNROLL
-    for (int column = 0; column < Row::kColumns; column += Row::kColumnStep)
-      masks[column] = Loader::mask(inside >> column);
-
+  /// The input rows under the tiles of output row y, and the padding row for those outside.
+  HWY_INLINE void find_rows(int block, int y, const std::byte** rows) const {
     const int top = y * kStride - call_.pad_top;
     // Rows past the last that an output needs may not have been made yet.
-    const auto height = static_cast<uint32_t>(
-        HWY_MIN(call_.input_height, (call_.end_row - 1) * kStride - call_.pad_top + kSize));
+    const auto height = static_cast<uint32_t>(HWY_MIN(call_.input_height, (call_.end_row - 1) * kStride - call_.pad_top + kSize));
     const int64_t row_bytes = int64_t{call_.input_width} * Elements::kPixelSize;
-    int64_t at = (top - call_.input_first_row) * row_bytes + left * Elements::kPixelSize;
+    int64_t at = block * call_.input_block_bytes + (top - call_.input_first_row) * row_bytes;
     DUNNOCK_UNROLL
-    for (int row = 0; row < (kRows - 1) * kStride + kSize; ++row, at += row_bytes) {
-      const bool is_inside = static_cast<uint32_t>(top + row) < height;
-      if (!is_inside && skips_padding_) continue;
-      const std::byte* from = is_inside ? input + at : call_.padding;
+    for (int row = 0; row < kInputRows; ++row, at += row_bytes) {
+      rows[row] = static_cast<uint32_t>(top + row) < height ? call_.input + at : call_.padding;
+    }
+  }
+
+  /// Adds what the columns outside the image lack: they are read as 0, and not as the real zero.
+  HWY_INLINE void add_side_padding(uint32_t inside, const std::byte* weights, Sum* starts) const {
+    ByteInputs padding[Row::kColumns];
+    ByteInputs zeros[Row::kColumns];
+    Ints zero_sums[kPixelGroup];
+    DUNNOCK_UNROLL
+    for (int column = 0; column < Row::kColumns; column += Row::kColumnStep) {
+      padding[column] = Loader::read(call_.padding, Loader::mask(~inside >> column));
+      zeros[column] = ByteInputs(hn::Zero(kInts));
+    }
+    DUNNOCK_UNROLL
+    for (Ints& sum : zero_sums) sum = hn::Zero(kInts);
+    DUNNOCK_UNROLL
+    for (int ky = 0; ky < kSize; ++ky) {
+      add_row(padding, weights, ky, starts);
+      if constexpr (kByteOffset != 0) add_row(zeros, weights, ky, zero_sums);
+    }
+    DUNNOCK_UNROLL
+    for (int pixel = 0; pixel < kPixelGroup; ++pixel) starts[pixel] = hn::Sub(starts[pixel], zero_sums[pixel]);
+  }
+
+  HWY_INLINE void accumulate(const std::byte* const* rows, int left, const std::byte* weights, Sum bias, Sums& sums) const {
+    const uint32_t inside = (~0U << HWY_MAX(0, -left)) & ((1U << HWY_MIN(31, call_.input_width - left)) - 1);
+    Sum starts[kPixelGroup] = {bias, bias, bias, bias};
+    if constexpr (Elements::kAreBytes) {
+      constexpr uint32_t kAllInside = (1U << ((kPixelGroup - 1) * kStride + kSize)) - 1;
+      if (HWY_UNLIKELY(zero_byte_ != 0 && (~inside & kAllInside) != 0)) add_side_padding(inside, weights, starts);
+    }
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kRows * kPixelGroup; ++i) sums[i / kPixelGroup][i % kPixelGroup] = starts[i % kPixelGroup];
+    typename Loader::Mask masks[Row::kColumns];
+    DUNNOCK_UNROLL
+    for (int column = 0; column < Row::kColumns; column += Row::kColumnStep) masks[column] = Loader::mask(inside >> column);
+
+    // Much of a large window can lie above or below a small image, where it may add nothing.
+    const bool may_skip = kSize > 3 && zero_byte_ == 0 && (!Elements::kAreBytes || kByteOffset == 0);
+    const std::byte* skipped = may_skip ? call_.padding : nullptr;
+    DUNNOCK_UNROLL
+    for (int row = 0; row < kInputRows; ++row) {
+      if (kSize > 3 && HWY_UNLIKELY(rows[row] == skipped)) continue;
       typename Elements::Inputs columns[Row::kColumns];
       DUNNOCK_UNROLL
       for (int column = 0; column < Row::kColumns; column += Row::kColumnStep) {
-        columns[column] = loader_(from + column * Elements::kPixelSize, masks[column]);
+        columns[column] = Loader::read(rows[row] + (left + column) * ptrdiff_t{Elements::kPixelSize}, masks[column]);
       }
       DUNNOCK_UNROLL
       for (int output_row = 0; output_row < kRows; ++output_row) {
@@ -156,7 +171,7 @@ class Depthwise {
     }
   }
 
-  HWY_INLINE void add_row(const typename Elements::Inputs* columns, const std::byte* weights,
+HWY_INLINE void add_row(const typename Elements::Inputs* columns, const std::byte* weights,
                           int ky, typename Elements::Sum* sums) const {
     // Large windows have more weights than there are registers. Reloading beats spilling.
     if constexpr (kSize > 3) asm volatile("" : "+r"(weights));
@@ -173,10 +188,8 @@ class Depthwise {
   }
 
   const DepthwiseCall call_;
-  const Loader loader_;
-  /// Whether the padding adds nothing to a sum.
-  const bool skips_padding_;
-  typename Elements::Weights shared_weights_[kSize][2];
+  const int zero_byte_;
+typename Elements::Weights shared_weights_[kSize][2];
 };
 
 template <typename Elements, int kSize>

@@ -50,9 +50,6 @@ HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   return load(kBytes, bytes);
 }
 
-HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside, Ints padding) {
-  return hn::Or(hn::And(inside, transpose_bytes(load(kBytes, pixels))),
-                hn::AndNot(inside, padding));
-}
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) { return hn::And(inside, transpose_bytes(load(kBytes, pixels))); }
 
 }  // namespace dunnock::cpu::portable
