@@ -17,8 +17,11 @@ function(add_kernels name)
     DUNNOCK_ISA=${isa} DUNNOCK_ISA_HEADER="cpu/simd/${isa}.h" DUNNOCK_KERNELS=k${name}Kernels
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C
     # Highway distrusts g++ before 12.3 with emulated vectors; the tests check every kernel there.
-    HWY_BROKEN_EMU128=0
-    $<$<BOOL:${DUNNOCK_SANITIZE}>:DUNNOCK_KEEP_LOOPS>)
+    HWY_BROKEN_EMU128=0)
+  if(DUNNOCK_SANITIZE)
+    # Unrolled and instrumented, the kernels take minutes to compile.
+    target_compile_definitions(dunnock_${isa} PRIVATE DUNNOCK_KEEP_LOOPS)
+  endif()
   target_compile_options(dunnock_${isa} PRIVATE -fno-strict-aliasing ${ARGN})
   target_sources(dunnock_cpu PRIVATE $<TARGET_OBJECTS:dunnock_${isa}>)
 endfunction()

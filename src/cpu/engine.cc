@@ -15,35 +15,6 @@ namespace {
 /// Below this, a batch is done before a second thread could help.
 constexpr int64_t kMacsWorthSharing = 4'000'000;
 
-/// A plan for one batch size, and runners for it that are not in use.
-class Compiled {
- public:
-  Compiled(Graph graph, const EngineOptions& options)
-      : graph(std::move(graph)), plan(compile(this->graph, options)) {}
-
-  template <typename Use>
-  void with_runner(Use&& use) {
-    std::unique_lock lock(mutex_);
-    std::unique_ptr<Runner> runner;
-    if (!idle_.empty()) {
-      runner = std::move(idle_.back());
-      idle_.pop_back();
-    }
-    lock.unlock();
-    if (!runner) runner = std::make_unique<Runner>(plan);
-    use(*runner);
-    lock.lock();
-    idle_.push_back(std::move(runner));
-  }
-
-  const Graph graph;
-  const Plan plan;
-
- private:
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Runner>> idle_;
-};
-
 bool equal_but_for_batch(const Shape& a, const Shape& b) {
   return !a.empty() && !b.empty() && std::equal(a.begin() + 1, a.end(), b.begin() + 1, b.end());
 }

@@ -39,10 +39,12 @@ HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
 
 using WordMask = __mmask64;
 
-HWY_INLINE WordMask word_mask(uint32_t pixels_inside) { return pixels_inside * 0x1111111111111111; }
+HWY_INLINE WordMask word_mask(uint32_t pixels_inside) {
+  return pixels_inside * 0x1111111111111111U;
+}
 
 HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
-constexpr int kWord = 0x30201000;
+  constexpr int kWord = 0x30201000;
   constexpr int kNext = 0x01010101;
   const __m512i order = _mm512_setr_epi32(
       kWord, kWord + kNext, kWord + 2 * kNext, kWord + 3 * kNext, kWord + 4 * kNext,

@@ -55,6 +55,19 @@ inline void product(int32_t a_zero, int32_t b_zero, const Epilogue& epilogue,
       });
 }
 
+inline void finish(const Epilogue& epilogue, const int32_t* sums, std::byte* output, int pixels) {
+  [[maybe_unused]] const RoundingScope rounding;
+  if (!epilogue.is_usual) return finish_stored(epilogue, sums, output, pixels);
+  const ByteElements::Finisher finisher(epilogue);
+  const auto sum = [&](int pixel) { return load(kInts, sums + pixel * kLanes); };
+  int pixel = 0;
+  for (; pixel + kPixelGroup <= pixels; pixel += kPixelGroup) {
+    const Ints group[] = {sum(pixel), sum(pixel + 1), sum(pixel + 2), sum(pixel + 3)};
+    finisher.write_group(group, output + pixel * kLanes);
+  }
+  for (; pixel < pixels; ++pixel) finisher.write_pixel(sum(pixel), output + pixel * kLanes);
+}
+
 /// Calls convert(from, to) on runs of kVectorBytes elements, and touches nothing past `count`.
 template <typename From, typename To, typename Convert>
 HWY_INLINE void convert_exactly(const From* input, To* output, int64_t count, Convert convert) {

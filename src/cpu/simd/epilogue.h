@@ -68,11 +68,6 @@ HWY_NOINLINE inline void finish_stored(const Epilogue& epilogue, const int32_t* 
   }
 }
 
-inline void finish(const Epilogue& epilogue, const int32_t* sums, std::byte* output, int pixels) {
-  [[maybe_unused]] const RoundingScope rounding;
-  finish_stored(epilogue, sums, output, pixels);
-}
-
 HWY_INLINE Ints apply_to_all(Formula::Kind kind, const Formula& formula, Ints sums) {
   const Formulas formulas{hn::Set(kFloats, formula.high), hn::Set(kFloats, formula.low),
                           hn::Set(kFloats, formula.offset)};
