@@ -82,7 +82,7 @@ struct Dsp : Portable {
     constexpr int32_t kAtOnce = L::kChannelsAtOnce;
     constexpr int32_t kPairs = (L::Y::kSize + 1) / 2;
     constexpr int32_t kConstants = (kPairs * X::kSize + 1) / 2 + 2;
-    const int8_t* rows[L::Y::kSize];
+    const int8_t* rows[unsigned{L::Y::kSize}];
     for (int32_t tap = 0; tap < L::Y::kSize; ++tap) rows[tap] = input_row<L>(y, tap);
     int8_t* output = L::Output::row(y);
     for (int32_t first = 0; first < kChannels; first += kAtOnce) {

@@ -103,7 +103,7 @@ struct Portable {
     int32_t weight = 0;
     for (int32_t channel = 0; channel < L::kOutputChannels; ++channel) {
       const int32_t group = L::kGroups == 1 ? 0 : channel / (L::kOutputChannels / L::kGroups);
-      typename L::Sum sums[L::kTile];
+      typename L::Sum sums[unsigned{L::kTile}];
       DUNNOCK_UNROLL
       for (int32_t pixel = 0; pixel < L::kTile; ++pixel) sums[pixel] = 0;
       for (int32_t start = 0; start < kPatch; start += kPiece * L::kGroups, weight += kPiece) {

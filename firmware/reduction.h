@@ -69,7 +69,7 @@ struct Reduced {
   static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
     auto sum = L::Fold::start();
     L::Inner::walk(&sum, left, right);
-    *output = L::Finish::apply(0, sum);
+    *output = static_cast<T>(L::Finish::apply(0, sum));
   }
 };
 

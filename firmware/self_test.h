@@ -84,7 +84,7 @@ class SelfTest {
 
  private:
   const LayerCheck* checks_;
-  uint32_t sums_[kLayers];
+  uint32_t sums_[unsigned{kLayers}];
 };
 
 }  // namespace firmware

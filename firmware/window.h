@@ -17,7 +17,7 @@ DUNNOCK_INLINE void slide_window(int32_t y) {
   auto* output = L::Output::row(y);
   for (int32_t x = 0; x < X::kOutput; ++x, output += kChannels) {
     for (int32_t first = 0; first < kChannels; first = next_tile(first, L::kTile, kChannels)) {
-      typename Taps::Sum sums[L::kTile];
+      typename Taps::Sum sums[unsigned{L::kTile}];
       DUNNOCK_UNROLL
       for (int32_t i = 0; i < L::kTile; ++i) sums[i] = Taps::start();
       int32_t count = 0;
@@ -41,7 +41,7 @@ DUNNOCK_INLINE void slide_window(int32_t y) {
       }
       DUNNOCK_UNROLL
       for (int32_t i = 0; i < L::kTile; ++i) {
-        output[first + i] = L::Finish::apply(Taps::index(first + i, count), sums[i]);
+        output[first + i] = static_cast<typename L::Output::Element>(L::Finish::apply(Taps::index(first + i, count), sums[i]));
       }
     }
   }

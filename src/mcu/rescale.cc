@@ -164,6 +164,10 @@ std::optional<int64_t> offset_for(const AddProblem& problem, int64_t left, int64
 
 }  // namespace
 
+std::optional<firmware::Rescale> fit_rescale(const Requantization& channel) {
+  return first_fit(Channel(channel), fast_formula);
+}
+
 std::optional<std::vector<firmware::Rescale>> fit_rescales(
     std::span<const Requantization> channels) {
   const auto differ = [](const Requantization& a, const Requantization& b) {

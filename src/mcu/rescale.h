@@ -10,8 +10,10 @@
 
 namespace dunnock::mcu {
 
-/// The fast formula for every channel, right for each sum that can occur, or nothing. Where it can,
-/// it gives all channels the same multiplier and shift.
+/// The fast formula, if one is right for each sum that can occur.
+std::optional<firmware::Rescale> fit_rescale(const Requantization& channel);
+
+/// The same for every channel, or nothing. Where it can, it gives all one multiplier and shift.
 std::optional<std::vector<firmware::Rescale>> fit_rescales(
     std::span<const Requantization> channels);
 

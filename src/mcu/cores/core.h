@@ -68,7 +68,7 @@ class Core {
   virtual std::string header() const = 0;
 
   /// Nothing, whatever the band, leaves the layer to the portable core. So are all layers left that
-  /// have other groups than one or depthwise, weights with zero points, or sums that tie.
+  /// have other groups than one or depthwise, weights with zero points, or many channels that tie.
   virtual std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const = 0;
   /// Adds the packed weights, any constants of the core's own, and the size of its code.
   virtual void pack(const Convolution& convolution, const Tiling& tiling, Kernel& kernel) const = 0;

@@ -11,6 +11,8 @@ namespace dunnock::mcu {
 namespace {
 
 constexpr int64_t kPortableTile = 4;
+/// If more of a layer's channels than one in this many have to be redone, the portable core is faster.
+constexpr size_t kChannelsForEachRedone = 3;
 
 class ConvolutionLowering {
  public:
@@ -31,6 +33,7 @@ class ConvolutionLowering {
   Price price(int64_t band) const {
     const Tiling chosen = tiling(band);
     Price price = chosen.price;
+    price.instructions += redo_instructions_;
     if (!gathers()) return price;
     price.instructions += convolution_.tiles(band, chosen.pixels) *
                           (35 + convolution_.runs() * (20 + 8 * chosen.pixels));
@@ -38,7 +41,7 @@ class ConvolutionLowering {
     return price;
   }
 
-  Kernel kernel(int64_t band) const {
+  std::vector<Kernel> kernels(int64_t band) const {
     const Tiling chosen = tiling(band);
     Kernel kernel = kernel_;
     kernel.constants.emplace_back("kTile", chosen.pixels);
@@ -53,7 +56,9 @@ class ConvolutionLowering {
     } else {
       core_->pack(convolution_, chosen, kernel);
     }
-    return kernel;
+    std::vector<Kernel> kernels{std::move(kernel)};
+    if (redo_) kernels.push_back(*redo_);
+    return kernels;
   }
 
  private:
@@ -107,14 +112,46 @@ class ConvolutionLowering {
                      std::span<const int64_t> excess) {
     if (site.core == nullptr || (convolution_.groups > 1 && !convolution_.is_depthwise()))
       return false;
-    std::optional<std::vector<firmware::Rescale>> rescales = fit_rescales(channels);
-    if (!rescales) return false;
-    fold_into_biases(excess, *rescales);
-    convolution_.rescales = std::move(*rescales);
+    std::vector<int32_t> unfit;
+    if (std::optional<std::vector<firmware::Rescale>> rescales = fit_rescales(channels)) {
+      convolution_.rescales = std::move(*rescales);
+    } else {
+      for (int32_t channel = 0; channel < std::ssize(channels); ++channel) {
+        const std::optional<firmware::Rescale> rescale = fit_rescale(channels[channel]);
+        if (!rescale) unfit.push_back(channel);
+        if (unfit.size() * kChannelsForEachRedone > channels.size()) return false;
+        convolution_.rescales.push_back(rescale.value_or(firmware::Rescale{.shift = 1}));
+      }
+    }
+    fold_into_biases(excess, convolution_.rescales);
     if (!site.core->tile(convolution_, 1)) return false;
     core_ = site.core;
+    if (!unfit.empty()) redo_exactly(site, unfit, channels, excess);
     describe_codes(site, kernel_);
     return true;
+  }
+
+  void redo_exactly(const Site& site, const std::vector<int32_t>& unfit,
+                    std::span<const Requantization> channels, std::span<const int64_t> excess) {
+    const int64_t depth = convolution_.depth();
+    std::vector<int8_t> weights;
+    std::vector<Requantization> their_channels;
+    std::vector<int64_t> their_excess;
+    for (const int32_t channel : unfit) {
+      std::ranges::copy(convolution_.weights.subspan(channel * depth, depth), std::back_inserter(weights));
+      their_channels.push_back(channels[channel]);
+      their_excess.push_back(excess[channel]);
+    }
+    Kernel& kernel = redo_.emplace(kernel_);
+    kernel.function = "convolve_exact_channels";
+    kernel.headers = {"exact_channels.h"};
+    kernel.constants.emplace_back("kCount", std::ssize(unfit));
+    kernel.arrays = {{"channels", "int32_t", Tensor({std::ssize(unfit)}, unfit)},
+                     {"weights", "int8_t", Tensor({std::ssize(weights)}, weights)}};
+    kernel.code_bytes = 800;
+    const int64_t each = 4 * depth + 12 * convolution_.window.taps() +
+                         finish_sums(site, their_channels, their_excess, kernel);
+    redo_instructions_ = convolution_.pixels() * std::ssize(unfit) * each;
   }
 
   void use_portable_core(const char* sum, const char* weights) {
@@ -152,6 +189,8 @@ class ConvolutionLowering {
   /// What does not depend on the band.
   Kernel kernel_;
   int64_t finish_instructions_ = 10;
+  std::optional<Kernel> redo_;
+  int64_t redo_instructions_ = 0;
 };
 
 Lowering lower_convolution(const Site& site, const Convolution& convolution) {
@@ -159,7 +198,7 @@ Lowering lower_convolution(const Site& site, const Convolution& convolution) {
   return {{read_through(convolution.window, site)},
           true,
           [lowering](int64_t band) { return lowering->price(band); },
-          [lowering](int64_t band) { return std::vector{lowering->kernel(band)}; }};
+          [lowering](int64_t band) { return lowering->kernels(band); }};
 }
 
 }  // namespace
