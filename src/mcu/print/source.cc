@@ -46,6 +46,12 @@ class SourcePrinter {
 #endif
 uint8_t {0}_arena[{1}_ARENA_BYTES] __attribute__((aligned(4))) {1}_ARENA_ATTRIBUTE;
 
+// A layer is described in full, whatever its kernel asks of it.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wunused-const-variable"
+#pragma clang diagnostic ignored "-Wunused-function"
+#endif
+
 namespace {{
 
 using namespace dunnock::firmware;
