@@ -23,7 +23,6 @@ add_dependencies(test_programs save_cases)
 
 dunnock_tests(core)
 dunnock_tests(graph)
-dunnock_tests(schedule dunnock_schedule)
 dunnock_tests(passes dunnock_passes)
 dunnock_tests(formats dunnock_formats dunnock_passes dunnock_cpu)
 dunnock_tests(schedule dunnock_schedule)
