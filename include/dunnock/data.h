@@ -55,7 +55,7 @@ class Samples {
 
   /// The data set's path.
   const std::string& origin() const;
-  /// Sentences for the user on files that were left out.
+  /// What the user should be told, such as which files were left out.
   const std::vector<std::string>& notes() const;
 
   bool has_labels() const { return !classes().empty(); }

@@ -87,9 +87,9 @@ RawFormat raw_format(const Feeder& feeder, const Preprocessing& settings) {
   const TensorInfo& input = feeder.input();
   if (!settings.raw) {
     refuse(
-        "raw bytes do not say what they are. Give --raw {} if they are the {} of {}, or else "
-        "--raw float32 or --raw int8:SCALE:ZERO",
-        name_of(input.dtype), input.scale != 0 ? "own codes" : "values", feeder.description());
+        "raw bytes do not say what they are. Give --raw {} if they are the {} of {}; or --raw "
+        "TYPE, or --raw int8:SCALE:ZERO for codes of another scale",
+        name_of(input.dtype), input.scale != 0 ? "own codes" : "own values", feeder.description());
   }
   const RawFormat& raw = *settings.raw;
   const bool has_scaling = raw.scale || !settings.mean.empty() || !settings.std.empty();

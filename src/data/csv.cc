@@ -11,6 +11,13 @@ namespace {
 
 bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 
+/// A spreadsheet's #N/A or #DIV/0! is not one.
+bool is_comment(std::string_view line) {
+  if (!line.starts_with('#')) return false;
+  const size_t end = line.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 1);
+  return end == 1 || end == line.npos || std::string_view("/!?").find(line[end]) == line.npos;
+}
+
 /// Walks through a text a cell at a time.
 struct Scanner {
   std::string_view text;
@@ -72,7 +79,7 @@ Csv::Csv(std::string_view text, char separator, int64_t most_rows) : separator_(
   std::map<int64_t, int64_t> rows_by_width;
   for (Scanner scanner{text, separator}; scanner.at < text.size() && rows() < most_rows;
        scanner.next_line()) {
-    if (text.substr(scanner.at).starts_with('#')) continue;
+    if (is_comment(text.substr(scanner.at))) continue;
     Row row{std::ssize(cells_), 0, scanner.line};
     while (!scanner.at_line_end()) {
       cells_.push_back(scanner.next_cell());

@@ -207,6 +207,10 @@ Listing list(const fs::path& path, bool wants_labels) {
   if (wants_labels) {
     assign_labels(entries, listing.notes);
     split_by_file_name(entries, listing.notes);
+    const auto is_for_training = [](const Entry& entry) { return entry.file.part == Part::kTrain; };
+    if (std::ranges::all_of(entries, is_for_training)) {
+      listing.notes.push_back(path.string() + " has a train split but no test split");
+    }
   }
   for (Entry& entry : entries) listing.files.push_back(std::move(entry.file));
   return listing;

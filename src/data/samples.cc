@@ -23,6 +23,7 @@ struct Samples::Contents {
   void open_one_file_an_input(const std::vector<data::File>& files);
   void leave_out_empty_sources();
   void assign_labels();
+  void settle_preprocessing();
 
   std::string name;
   Preprocessing preprocessing;
@@ -115,6 +116,17 @@ void Samples::Contents::assign_labels() {
   for (size_t i = 0; i < items.size(); ++i) items[i].label = indices.at(lower_case(labels[i]));
 }
 
+void Samples::Contents::settle_preprocessing() {
+  if (std::ranges::any_of(sources, &data::Source::has_pixels)) {
+    preprocessing.only_for_pixels = true;
+    preprocessing.resize = preprocessing.resize.value_or(Resize::kCrop);
+  } else if (preprocessing.only_for_pixels &&
+             !(preprocessing.mean.empty() && preprocessing.std.empty())) {
+    notes.emplace_back(
+        "the values were taken as they are, since the model's mean and std are for 8-bit pixels");
+  }
+}
+
 Samples::Samples(const Dataset& data, std::vector<TensorInfo> inputs, Preprocessing preprocessing) {
   if (inputs.empty()) refuse("the model has no input to take samples");
   auto contents = std::make_shared<Contents>();
@@ -132,10 +144,7 @@ Samples::Samples(const Dataset& data, std::vector<TensorInfo> inputs, Preprocess
     for (int64_t i = 0; i < source.count; ++i) contents->items.push_back({&source, i});
   }
   contents->assign_labels();
-  if (std::ranges::any_of(contents->sources, &data::Source::has_pixels)) {
-    contents->preprocessing.only_for_pixels = true;
-    contents->preprocessing.resize = contents->preprocessing.resize.value_or(Resize::kCrop);
-  }
+  contents->settle_preprocessing();
 
   chosen_.resize(contents->items.size());
   std::iota(chosen_.begin(), chosen_.end(), 0);

@@ -127,12 +127,10 @@ int64_t Table::find(std::string_view title) const {
          listed(titles));
 }
 
-bool Table::repeats(int64_t column) const {
+int64_t Table::count_distinct(int64_t column) const {
   std::set<std::string_view> seen;
-  for (int64_t row = first_row_; row < csv_.rows(); ++row) {
-    if (!seen.insert(csv_.cell(row, column)).second) return true;
-  }
-  return false;
+  for (int64_t row = first_row_; row < csv_.rows(); ++row) seen.insert(csv_.cell(row, column));
+  return seen.contains("") ? 0 : std::ssize(seen);
 }
 
 bool Table::is_named_as_label(int64_t column) const { return is_label_word(name(column)); }

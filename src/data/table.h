@@ -28,8 +28,8 @@ class Table {
 
   /// Whether most of its cells are numbers.
   bool is_numeric(int64_t column) const { return is_numeric_[column]; }
-  /// Whether any value stands in it twice.
-  bool repeats(int64_t column) const;
+  /// How many different values it has, or 0 if a cell is empty.
+  int64_t count_distinct(int64_t column) const;
   /// Whether it is called "label", "class" or the like.
   bool is_named_as_label(int64_t column) const;
 

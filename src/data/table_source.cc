@@ -9,19 +9,23 @@
 namespace dunnock::data {
 namespace {
 
-/// The one that is named so or, outside class folders, the only column of words that repeat.
-std::optional<int64_t> label_column(const Table& table, const File& file,
-                                    const Preprocessing& settings) {
-  if (!file.label.empty()) return std::nullopt;
+std::optional<int64_t> named_label_column(const Table& table, const Preprocessing& settings) {
   if (settings.label_column) return table.find(*settings.label_column);
-  std::vector<int64_t> of_words;
   for (int64_t column = 0; column < table.columns(); ++column) {
     if (table.is_named_as_label(column)) return column;
-    if (!table.is_numeric(column)) of_words.push_back(column);
   }
-  // Dates and names of samples have as many values as there are rows.
-  std::erase_if(of_words, [&](int64_t column) { return !table.repeats(column); });
-  return of_words.size() == 1 ? std::optional(of_words[0]) : std::nullopt;
+  return std::nullopt;
+}
+
+/// The only column of words that could be classes: unlike dates they repeat, and unlike a remark
+/// they vary.
+std::optional<int64_t> only_column_of_classes(const Table& table) {
+  std::vector<int64_t> found;
+  for (int64_t column = 0; column < table.columns(); ++column) {
+    const int64_t values = table.is_numeric(column) ? 0 : table.count_distinct(column);
+    if (values > 1 && values < table.rows()) found.push_back(column);
+  }
+  return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
 }
 
 std::vector<int64_t> feature_columns(const Table& table, std::optional<int64_t> label,
@@ -67,7 +71,7 @@ std::vector<Source> sources_of_table(const File& file, const Feeder& feeder,
                                      Preprocessing& settings) {
   const Blob text = file.load();
   const Table table(text.bytes);
-  const std::optional<int64_t> label = label_column(table, file, settings);
+  std::optional<int64_t> label = named_label_column(table, settings);
   const std::vector<int64_t> columns = feature_columns(table, label, settings);
   const std::vector<std::string> titles = titles_of(table, columns);
   if (!Windows::fit(feeder, std::ssize(columns), settings)) {
@@ -83,6 +87,8 @@ std::vector<Source> sources_of_table(const File& file, const Feeder& feeder,
   const Windows windows(feeder, std::ssize(columns), settings);
   const Array rows =
       Array::from_tensor(Tensor({table.rows(), std::ssize(columns)}, table.numbers(columns)));
+  if (!label && windows.length == 1) label = only_column_of_classes(table);
+  if (!file.label.empty()) label.reset();
   const std::vector<std::string> labels = label ? table.texts(*label) : std::vector<std::string>();
   const auto source_of_rows = [&](int64_t first, int64_t end) {
     Source source = Source::of(file);
