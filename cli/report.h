@@ -36,7 +36,7 @@ class Report {
   /// Likewise: why a check has failed.
   void failure(std::string_view message);
 
-  /// Draws a bar on standard error, if that is a terminal and the work takes a while.
+  /// Draws a bar on standard error, if that is a terminal.
   Progress progress();
   void clear_progress();
 
@@ -53,7 +53,7 @@ class Report {
   std::string remarks_;
   bool follows_table_ = false;
   bool shows_bar_ = false;
-  Clock::time_point last_drawn_ = Clock::now();
+  Clock::time_point last_drawn_;
 };
 
 /// "dunnock: KIND: MESSAGE" and a newline, with the message's control characters escaped.

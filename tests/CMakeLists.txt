@@ -28,6 +28,7 @@ dunnock_tests(formats dunnock_formats dunnock_passes dunnock_cpu)
 dunnock_tests(schedule dunnock_schedule)
 dunnock_tests(cpu dunnock_cpu)
 dunnock_tests(mcu dunnock_mcu)
+dunnock_tests(data dunnock_data)
 dunnock_tests(workflows dunnock)
 dunnock_tests(kernel_check)
 
