@@ -108,6 +108,13 @@ std::map<std::string, Blob> read_archive(const Blob& archive,
       files[path] = within(path, [&] { return read_member(reader.get(), entry, archive, budget); });
     }
   }
+  // libarchive takes a tar that stops between two files for a whole one.
+  const bool is_tar =
+      (archive_format(reader.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
+  if (is_tar &&
+      archive_filter_bytes(reader.get(), 0) == archive_read_header_position(reader.get())) {
+    refuse("is cut short: the mark that ends a tar archive is missing");
+  }
   for (const auto& [path, target] : links) {
     if (!files.contains(target)) refuse("{} is a link to {}, which is not inside", path, target);
     files[path] = files[target];

@@ -25,6 +25,7 @@ class Feeder {
 
   /// Whether images can be fed, and are to be normalized.
   bool is_set_for_images() const { return frame_ && normalizes(DType::kUint8); }
+  bool takes_colour() const { return frame_ && frame_->channels == 3 && input_.shape.size() == 4; }
   /// Refuses unless it is clear how images become the input. It must precede from_image().
   void prepare_for_images();
   Tensor from_image(Image image) const;

@@ -123,7 +123,9 @@ void parse(std::string_view text, std::string& name) {
   }
   if (name.empty()) refuse("a name is empty");
 }
-std::string text_of(const std::string& name) { return escaped(name, "%", "%,"); }
+std::string text_of(const std::string& name) {
+  return escaped(name, "%", trimmed(name) == name ? "%," : "%, ");
+}
 
 void parse(std::string_view text, std::vector<std::string>& names) {
   names.clear();

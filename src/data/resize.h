@@ -12,7 +12,7 @@ struct Size {
 };
 
 /// Scales an image to `scaled` and returns its centre, of the size `kept`; only that part is
-/// computed. The filter is antialiased bilinear, and gives the bytes that Pillow's gives.
+/// computed. The filter is Pillow's antialiased bilinear one, across and then down.
 Image scaled_centre(const Image& image, Size scaled, Size kept);
 
 }  // namespace dunnock::data

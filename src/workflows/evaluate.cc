@@ -95,7 +95,8 @@ Model with_overrides(const Model& model, const Preprocessing& overrides) {
   check_classes(model, overrides.classes);
   Preprocessing merged = overrides.over(model.preprocessing());
   data::Feeder feeder(model.inputs()[0], merged);
-  if (feeder.is_set_for_images() && !merged.raw && !merged.hop && merged.columns.empty()) {
+  // One channel may as well be a spectrogram or a recording.
+  if (feeder.is_set_for_images() && (feeder.takes_colour() || merged.resize || merged.resize_to)) {
     feeder.prepare_for_images();
     merged.only_for_pixels = true;
   }

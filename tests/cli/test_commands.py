@@ -65,8 +65,8 @@ def test_a_mistake_is_named_and_nothing_is_written(dunnock, folder, arguments, w
 def test_json_has_the_figures(dunnock, folder):
     model = folder / "dense.onnx"
     inspection = dunnock.json("inspect", model)
-    assert (inspection["macs"], inspection["weight_bytes"]) == (12, 48)
-    assert inspection["ram_bytes"] >= 0
+    assert (inspection["macs"], inspection["weight_bytes"]) == (12, 4 * (12 + 3))
+    assert inspection["ram_bytes"] > 0
     times = dunnock.json("bench", model, "--seconds", 0.01, "--batch", 3, "--isa", "portable")
     assert (times["batch"], times["isa"]) == (3, "portable")
     assert times["median_us"] >= times["fastest_us"] > 0

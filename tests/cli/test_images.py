@@ -18,6 +18,8 @@ def pixels_of(dunnock, folder, files, size, *flags, channels=3):
 
 def scaled_centre(image, scaled, kept):
     left, top = (scaled[0] - kept[0]) // 2, (scaled[1] - kept[1]) // 2
+    # Across and then down. Newer Pillows choose the order by size, which moves some pixels by 1.
+    image = image.resize((scaled[0], image.height), Image.BILINEAR)
     return image.resize(scaled, Image.BILINEAR).crop((left, top, left + kept[0], top + kept[1]))
 
 

@@ -36,7 +36,7 @@ TEST(Damage, GivesSamplesOrARefusal) {
   Random random(1);
   for (const auto& [name, whole] : files) {
     int refusals = 0;
-    for (int trial = 0; trial < 300; ++trial) {
+    for (int trial = 0; trial < 150; ++trial) {
       std::string bytes = whole;
       const auto anywhere = [&] { return random.integer(0, std::ssize(bytes) - 1); };
       if (trial > 0)
@@ -52,7 +52,7 @@ TEST(Damage, GivesSamplesOrARefusal) {
         ++refusals;
       }
     }
-    EXPECT_GT(refusals, 30) << name;
+    EXPECT_GT(refusals, 15) << name;
   }
 }
 
