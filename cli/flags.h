@@ -56,16 +56,17 @@ class Flags {
   Flag& add_setter(std::string names, std::string value_name, std::string help, Setter set);
 
   template <typename Variable>
-  Flag& add(std::string names, std::string value_name, std::string help, Variable& variable) {
-    return add_setter(std::move(names), std::move(value_name), std::move(help),
+  Flag& add(const std::string& names, const std::string& value_name, const std::string& help,
+            Variable& variable) {
+    return add_setter(names, value_name, help,
                       [&variable](const std::string& text) { parse_into(variable, text); });
   }
 
   /// A whole number from 1 to `most`.
   template <std::integral Integer>
-  Flag& add_count(std::string names, std::string help, Integer& variable,
+  Flag& add_count(const std::string& names, const std::string& help, Integer& variable,
                   int64_t most = INT32_MAX) {
-    return add_setter(std::move(names), "N", std::move(help), [&variable, most](auto& text) {
+    return add_setter(names, "N", help, [&variable, most](auto& text) {
       variable = static_cast<Integer>(whole_number(text, 1, most));
     });
   }

@@ -40,7 +40,7 @@ struct Evaluation {
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides = {});
 
 /// The model with `overrides` stored in it, when there are no samples to try them on. A mean and
-/// std are taken to be for pixels if the input has an image's shape.
+/// std are taken to be for pixels if the input is a colour image or a resize is said.
 Model with_overrides(const Model& model, const Preprocessing& overrides);
 
 /// Whether evaluate() would take them: the model is a classifier, and the samples have labels that
