@@ -9,13 +9,19 @@ namespace {
 /// Runs of kBytes to 2 * kBytes, as one move or two that overlap. A call would cost more.
 template <int kBytes>
 void copy_short_runs(Copy copy, const std::byte* from, std::byte* to) {
-  const int64_t last = copy.bytes - kBytes;
-  for (int64_t i = 0; i < copy.count; ++i) {
-    const std::byte* source = from + i * copy.from_stride;
-    std::byte* target = to + i * copy.to_stride;
-    std::memcpy(target, source, kBytes);
-    if (last > 0) std::memcpy(target + last, source + last, kBytes);
+  for (const int64_t start : {int64_t{0}, copy.bytes - kBytes}) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < copy.count; ++i) {
+      std::memcpy(to + start + i * copy.to_stride, from + start + i * copy.from_stride, kBytes);
+    }
+    if (copy.bytes == kBytes) return;
   }
+}
+
+/// Half of a channel shuffle. With the strides known, the compiler vectorizes it.
+void copy_every_other_byte(int64_t count, const std::byte* __restrict from,
+                           std::byte* __restrict to) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
 }
 
 template <int kBytes = 64>
@@ -42,6 +48,10 @@ void add_copy(Copy copy, Copies& copies) {
 
 void run_copies(const Copies& copies, const std::byte* from, std::byte* to) {
   for (const Copy& copy : copies) {
+    if (copy.bytes == 1 && copy.to_stride == 1 && copy.from_stride == 2) {
+      copy_every_other_byte(copy.count, from + copy.from, to + copy.to);
+      continue;
+    }
     if (copy.bytes < 128) {
       run_copy(copy, from + copy.from, to + copy.to);
       continue;
@@ -75,6 +85,15 @@ void copy_views(const StridedView& from, const StridedView& to, int64_t element_
   int64_t run = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (from.strides[axis] == run && to.strides[axis] == run) run *= std::exchange(shape[axis], 1);
+  }
+  // An axis that carries on where the next one ends joins it.
+  for (size_t inner = shape.size(); inner-- > 0;) {
+    for (size_t axis = inner; shape[inner] > 1 && axis-- > 0;) {
+      if (from.strides[axis] == from.strides[inner] * shape[inner] &&
+          to.strides[axis] == to.strides[inner] * shape[inner]) {
+        shape[inner] *= std::exchange(shape[axis], 1);
+      }
+    }
   }
   // The longest remaining axis goes into each copy, which keeps the list short.
   Copy copy{.bytes = run * element_bytes};

@@ -17,6 +17,7 @@
 namespace dunnock::cpu {
 
 constexpr int kPixelGroup = 4;
+constexpr int kEvenRun = 16;
 constexpr int kMaxLanes = 16;
 constexpr int kVectorAlignment = 64;
 constexpr int kFrontMargin = 512;
@@ -95,6 +96,8 @@ struct ConvCall {
   int64_t output_block_bytes;
   /// Floats arranged as the output, to add before the clamp; or null.
   const std::byte* residual;
+  /// Whether pixel_offsets is evenly spaced within each kEvenRun pixels.
+  bool has_even_runs;
 };
 
 /// Square depthwise windows of size 3, 5 or 7 and stride 1 or 2, straight from unpadded input.

@@ -42,7 +42,7 @@ void lower_conv(Planner& planner, const Stage& stage) {
     chunks = round_up(std::max(chunks, ceil_div<int64_t>(4 * threads, panels)),
                       pixels >= 64 * threads ? threads : 1);
   }
-  const int64_t chunk_pixels = round_up(ceil_div(pixels, chunks), 2 * kPixelGroup);
+  const int64_t chunk_pixels = round_up(ceil_div(pixels, chunks), kEvenRun);
   chunks = ceil_div(pixels, chunk_pixels);
   const auto run = [=](const Work& work) {
     work.for_each_part(chunks, panels, [&](int64_t chunk, int64_t index) {

@@ -171,7 +171,9 @@ bool lower_softmax(Planner& planner, int index) {
       for (int64_t row = 0; row < size / count; ++row) {
         int8_t* codes =
             work.as<int8_t>(output.buffer) + row / stride * count * stride + row % stride;
-        firmware::softmax(table, codes, codes, count, stride);
+        // With a known stride, the compiler vectorizes what it can.
+        stride == 1 ? firmware::softmax(table, codes, codes, count, 1)
+                    : firmware::softmax(table, codes, codes, count, stride);
       }
       kernels->flip_sign(bytes, bytes, size);
     };

@@ -134,6 +134,7 @@ PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, 
     });
     offsets.resize(offsets.size() + kPixelGroup, offsets.back());
     pixel_offsets = planner.constants().keep(offsets);
+    rows_are_even_runs = layer.output.width % kEvenRun == 0;
   }
 
   if (may_halve && reading == Reading::kWordInOrder && gains_from_half_blocks(kernels, layer)) {

@@ -53,7 +53,7 @@ struct PackedStage {
     const bool is_in_order = pixel_offsets == nullptr;
     kernel({&panel, reading, work[source.buffer] + (is_in_order ? first * source.pixel_bytes() : 0),
             is_in_order ? nullptr : pixel_offsets + first, end - first, output, block_bytes,
-            residual});
+            residual, rows_are_even_runs && first % kEvenRun == 0});
     activate(activation, output, (end - first) * output_pixel_bytes, panel.blocks, block_bytes);
   }
 
@@ -64,6 +64,7 @@ struct PackedStage {
   Stored source;
   Reading reading;
   const int32_t* pixel_offsets = nullptr;
+  bool rows_are_even_runs = false;
   std::vector<Panel> panels;
 };
 

@@ -31,11 +31,16 @@ struct ConvTile {
   static HWY_INLINE void accumulate(const Panel& panel, const std::byte* input,
                                     const int32_t* pixel_offsets, const std::byte* ahead,
                                     Sums& sums) {
-    ptrdiff_t offsets[kPixels];
+    // There are registers for kTilePixels offsets. In a wider tile, the second half repeats the
+    // first.
+    ptrdiff_t offsets[kTilePixels];
     DUNNOCK_UNROLL
-    for (int pixel = 0; pixel < kPixels; ++pixel) {
+    for (int pixel = 0; pixel < HWY_MIN(kPixels, kTilePixels); ++pixel) {
       offsets[pixel] = kIsInOrder ? pixel * Elements::kPixelSize : pixel_offsets[pixel];
     }
+    ptrdiff_t half = kTilePixels * Elements::kPixelSize;
+    if constexpr (!kIsInOrder && kPixels > kTilePixels)
+      half = pixel_offsets[kTilePixels] - offsets[0];
     const std::byte* packed = panel.weights;
     const int32_t* step = panel.offsets;
     const int32_t* const end = step + panel.steps;
@@ -56,7 +61,11 @@ struct ConvTile {
       asm("" : "+r"(source));
       DUNNOCK_UNROLL
       for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const typename Elements::Inputs inputs(read(source + offsets[pixel]));
+        if (pixel == kTilePixels) {
+          source += half;
+          if constexpr (!kIsInOrder) asm("" : "+r"(source));
+        }
+        const typename Elements::Inputs inputs(read(source + offsets[pixel % kTilePixels]));
         DUNNOCK_UNROLL
         for (int block = 0; block < kBlocks; ++block)
           Elements::multiply_add(sums[block][pixel], inputs, weights[block]);
@@ -166,21 +175,21 @@ HWY_INLINE void conv_tiles(const ConvCall& call, int64_t first, int64_t end) {
 /// One block needs twice the pixels to hide the latency of its sums. Returns how many it did.
 template <typename Elements, Reading kReading>
 HWY_INLINE int64_t narrow_tiles(const ConvCall& call) {
-  if constexpr (kReading == Reading::kWordInOrder || kReading == Reading::kTwoWordsInOrder) {
-    const int64_t end = call.panel->blocks == 1 ? call.pixels / (2 * kTilePixels) * (2 * kTilePixels) : 0;
-    conv_tiles<Elements, kReading, 1, 2 * kTilePixels>(call, 0, end);
-    return end;
-  }
-  return 0;
+  if (call.panel->blocks > 1 || (call.pixel_offsets != nullptr && !call.has_even_runs)) return 0;
+  const int64_t end = call.pixels / (2 * kTilePixels) * (2 * kTilePixels);
+  conv_tiles<Elements, kReading, 1, 2 * kTilePixels>(call, 0, end);
+  return end;
 }
 
-template <typename Elements, Reading kReading, int kBlocks> HWY_INLINE void conv_pixels(const ConvCall& call) {
+template <typename Elements, Reading kReading, int kBlocks>
+HWY_INLINE void conv_pixels(const ConvCall& call) {
   if (call.pixels == 1) {
     constexpr int kMost = kReading == Reading::kLanes ? 1 : kLonePixelPanelBlocks;
     return conv_tiles<Elements, kReading, kMost, 1>(call, 0, 1);
   }
   const int64_t in_whole_tiles = (call.pixels + kPixelGroup - 1) / kTilePixels * kTilePixels;
-  conv_tiles<Elements, kReading, kBlocks, kTilePixels>(call, narrow_tiles<Elements, kReading>(call), in_whole_tiles);
+  conv_tiles<Elements, kReading, kBlocks, kTilePixels>(call, narrow_tiles<Elements, kReading>(call),
+                                                       in_whole_tiles);
   conv_tiles<Elements, kReading, kBlocks, kPixelGroup>(call, in_whole_tiles, call.pixels);
 }
 
@@ -192,7 +201,8 @@ void conv(const ConvCall& call) {
       return conv_pixels<Elements, Reading::kWordInOrder, kPanelBlocks>(call);
     case Reading::kTwoWordsInOrder:
       if constexpr (kHasHalfBlocks)
-        conv_tiles<Elements, Reading::kTwoWordsInOrder, kPanelBlocks, kTilePixels>(call, narrow_tiles<Elements, Reading::kTwoWordsInOrder>(call), call.pixels);
+        conv_tiles<Elements, Reading::kTwoWordsInOrder, kPanelBlocks, kTilePixels>(
+            call, narrow_tiles<Elements, Reading::kTwoWordsInOrder>(call), call.pixels);
       return;
     case Reading::kWord:
       return conv_pixels<Elements, Reading::kWord, kPanelBlocks>(call);
