@@ -18,7 +18,8 @@ enum class Pattern : uint8_t {
   kEnds
 };
 
-/// A tensor for each input. It spans the codes that the input has or is quantized to, or else 0 to 1.
+/// A tensor for each input. It spans the codes that the input has or is quantized to, or else 0
+/// to 1.
 std::vector<Tensor> generate_inputs(const Graph& graph, Pattern pattern, Random& random);
 
 /// The inputs of extract(graph, {node}), out of the tensors of a whole run.
