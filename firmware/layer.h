@@ -6,7 +6,12 @@
 
 /// The kernels say what is inlined, so that their speed and stack do not depend on -Os or -O2.
 #define DUNNOCK_INLINE inline __attribute__((always_inline))
+#if defined(__clang__) || __GNUC__ < 8
 #define DUNNOCK_NOINLINE __attribute__((noinline))
+#else
+/// GCC 12 can take a strided loop for one that writes nothing, and then drops the call to it.
+#define DUNNOCK_NOINLINE __attribute__((noipa))
+#endif
 #if defined(__clang__)
 #define DUNNOCK_UNROLL _Pragma("unroll 4")
 #elif __GNUC__ >= 8
