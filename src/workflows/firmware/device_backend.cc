@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "graph/reference.h"
+#include "mcu/rescale.h"
 
 namespace dunnock {
 namespace {
@@ -15,6 +16,18 @@ std::vector<Tensor> pick(const std::vector<Tensor>& values, const std::vector<Va
   return picked;
 }
 
+std::vector<int8_t> codes_by(const auto& rescale, const Requantization& channel,
+                             std::span<const int64_t> sums) {
+  std::vector<int8_t> codes;
+  codes.reserve(sums.size());
+  for (const int64_t sum : sums) {
+    const int32_t code = rescale.steps(static_cast<int32_t>(sum)) + channel.zero_point;
+    codes.push_back(
+        static_cast<int8_t>(std::clamp(code, channel.codes.lowest, channel.codes.highest)));
+  }
+  return codes;
+}
+
 class DeviceBackend : public Backend {
  public:
   DeviceBackend(const Graph& model, Target target) : model_(model), target_(std::move(target)) {}
@@ -23,6 +36,17 @@ class DeviceBackend : public Backend {
   bool compiles_quickly() const override { return false; }
   std::unique_ptr<Program> compile(const Graph& graph) const override {
     return std::make_unique<DeviceProgram>(graph, &graph == &model_ ? target_ : Target{name()});
+  }
+
+  /// By the firmware's own formulas, compiled for the host.
+  std::optional<std::vector<int8_t>> requantize(const Requantization& channel,
+                                                std::span<const int64_t> sums) const override {
+    const std::span channels(&channel, 1);
+    if (const auto fast = mcu::fit_rescales(channels))
+      return codes_by(fast->front(), channel, sums);
+    if (const auto wide = mcu::fit_wide_rescales(channels))
+      return codes_by(wide->front(), channel, sums);
+    return std::nullopt;
   }
 
  private:
