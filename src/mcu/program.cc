@@ -114,7 +114,7 @@ void Program::link(const std::vector<std::string>& objects) const {
   std::vector<std::string> arguments = board_.flags;
   append(arguments, objects);
   append(arguments,
-         {"-nostartfiles", "-o", elf_path().filename(),
+         {"-nostartfiles", "-lm", "-o", elf_path().filename(),
           fmt::format("-Wl,--gc-sections,--defsym=FLASH_START={},--defsym=FLASH_BYTES={},"
                       "--defsym=RAM_START={},--defsym=RAM_BYTES={},-T,link.ld",
                       board_.flash_start, board_.flash_bytes, board_.ram_start, kBoardRamBytes)});
