@@ -22,6 +22,20 @@ struct Dsp : Portable {
     Portable::fill<kCount % 4>(code, to + kCount / 4 * 4);
   }
 
+  template <int32_t kCount>
+  static DUNNOCK_INLINE void keep_greater(const int8_t* from, int8_t* to) {
+    DUNNOCK_UNROLL
+    for (int32_t i = 0; i < kCount / 4 * 4; i += 4) {
+      uint32_t greater;
+      __asm__("ssub8 %0, %1, %2\n sel %0, %1, %2"
+              : "=&r"(greater)
+              : "r"(load(from + i)), "r"(load(to + i))
+              : "cc");
+      store(greater, to + i);
+    }
+    Portable::keep_greater<kCount % 4>(from + kCount / 4 * 4, to + kCount / 4 * 4);
+  }
+
   template <class L>
   static DUNNOCK_INLINE void clamp(int8_t* codes, int32_t count) {
     if (L::kLowest == INT8_MIN && L::kHighest == INT8_MAX) return;
@@ -92,7 +106,8 @@ struct Dsp : Portable {
       const int32_t again = kChannels > kAtOnce ? kAtOnce - count : 0;
       if (L::kColumnsRead > 0) widen_rows<L>(rows, first - again);
       for (int32_t x = 0; x < X::kOutput; x = next_tile(x, L::kTile, X::kOutput)) {
-        dsp::depthwise_tile<L::kTile, kPairs, kAtOnce, X::kSize, X::kStride, X::kDilation, L::kShiftsLeft>(
+        dsp::depthwise_tile<L::kTile, kPairs, kAtOnce, X::kSize, X::kStride, X::kDilation,
+                            L::kShiftsLeft>(
             columns<L>() + x * X::kStride * words_in_column<L>() + again,
             L::constants() + first * kConstants, output + x * kChannels + first, kChannels,
             L::shifts() + first, 2 * L::kZeroPoint + 1, count);

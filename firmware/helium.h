@@ -24,6 +24,11 @@ struct Helium : Portable {
     helium::fill(value, to, kCount);
   }
 
+  template <int32_t kCount>
+  static DUNNOCK_INLINE void keep_greater(const int8_t* from, int8_t* to) {
+    helium::keep_greater(from, to, kCount);
+  }
+
   template <class L>
   static DUNNOCK_INLINE void clamp(int8_t* codes, int32_t count) {
     if (L::kLowest > -128 || L::kHighest < 127)

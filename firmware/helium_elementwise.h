@@ -55,6 +55,20 @@ DUNNOCK_INLINE void fill(int32_t value, void* to, int32_t count) {
                : "q0", "lr", "memory");
 }
 
+/// At least one code.
+DUNNOCK_INLINE void keep_greater(const int8_t* from, int8_t* to, int32_t count) {
+  asm volatile(R"(
+    dlstp.8 lr, %[count]
+1:  vldrb.u8 q0, [%[from]], #16
+    vldrb.u8 q1, [%[to]]
+    vmax.s8 q0, q0, q1
+    vstrb.8 q0, [%[to]], #16
+    letp lr, 1b)"
+               : [from] "+&r"(from), [to] "+&r"(to)
+               : [count] "r"(count)
+               : "q0", "q1", "lr", "memory");
+}
+
 DUNNOCK_INLINE void clamp(int8_t* codes, int32_t count, int32_t lowest, int32_t highest) {
   asm volatile(R"(
     vdup.8 q1, %[lowest]

@@ -35,6 +35,11 @@ struct Portable {
     for (int32_t i = 0; i < kCount; ++i) to[i] = value;
   }
 
+  template <int32_t kCount>
+  static DUNNOCK_INLINE void keep_greater(const int8_t* from, int8_t* to) {
+    for (int32_t i = 0; i < kCount; ++i) to[i] = to[i] < from[i] ? from[i] : to[i];
+  }
+
   /// L::Finish has done it.
   template <class L, typename T>
   static DUNNOCK_INLINE void clamp(T*, int32_t) {}

@@ -51,6 +51,31 @@ DUNNOCK_INLINE void pool(Rows rows) {
   for (int32_t y = rows.first; y < rows.end; ++y) slide_window<L, PoolTaps<L>>(y);
 }
 
+/// An int8 max pool. It compares whole pixels, which cores can do several codes at a time.
+template <class L>
+DUNNOCK_INLINE void pool_greatest_codes(Rows rows) {
+  using X = typename L::X;
+  constexpr int32_t kChannels = L::kOutputChannels;
+  constexpr int32_t kRowLength = X::kOutput * kChannels;
+  for (int32_t y = rows.first; y < rows.end; ++y) {
+    int8_t* output = L::Output::row(y);
+    L::Core::template fill<kRowLength>(int8_t{INT8_MIN}, output);
+    for (int32_t tap_y = 0; tap_y < L::Y::kSize; ++tap_y) {
+      const int8_t* row = input_row<L>(y, tap_y);
+      if (L::Y::is_padded() && row == nullptr) continue;
+      for (int32_t tap_x = 0; tap_x < X::kSize; ++tap_x) {
+        for (int32_t x = 0; x < X::kOutput; ++x) {
+          const int32_t column = X::position(x, tap_x);
+          if (X::is_padded() && !X::holds(column)) continue;
+          L::Core::template keep_greater<kChannels>(row + column * kChannels,
+                                                    output + x * kChannels);
+        }
+      }
+    }
+    for (int32_t i = 0; i < kRowLength; ++i) output[i] = L::Finish::apply(0, output[i]);
+  }
+}
+
 /// The mean or the sum of each channel over a whole int8 image.
 template <class L>
 DUNNOCK_INLINE void pool_globally(Rows) {

@@ -133,6 +133,11 @@ Lowering lower(const Pool& op, const Site& site) {
                 .constants = {{"kTile", std::min(kPoolChannelsAtOnce, output.channels)}}};
   describe_window(input, output, window, kernel);
   fold_values(site, op.reduction, least, window.taps(), kernel);
+  if (site.core != nullptr && !site.is_float() && op.reduction == Reduction::kMax &&
+      output.channels >= kPoolChannelsAtOnce) {
+    kernel.function = "pool_greatest_codes";
+    use_core(site.core, kernel);
+  }
   kernel.code_bytes = kPoolChannelsAtOnce * kernel.code_bytes + 1200;
   const Price price{site.output().size() * (6 * window.taps() + 10)};
   return fixed_lowering({read_through(window, site)}, true, price, {std::move(kernel)});
