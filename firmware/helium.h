@@ -86,8 +86,9 @@ struct Helium : Portable {
 
   template <class L>
   static DUNNOCK_INLINE void dot(const int8_t* input, int8_t* output, int32_t pixels) {
-    using Shape = helium::DenseShape<L::kTile == 1 ? 1 : 2, L::kRuns * L::kRunLength,
-                                     L::kOutputChannels, L::kZeroPoint, L::kSharesMultiplier != 0>;
+    using Shape =
+        helium::DenseShape<L::kTile == 1 ? 1 : 2, L::kRuns * L::kRunLength, L::kOutputChannels,
+                           L::kZeroPoint, L::kSharesMultiplier != 0, L::kIsAsymmetric != 0>;
     helium::dot_pixels<Shape>(input, L::packed(), output, input + pixels * Shape::kDepth);
   }
 };

@@ -8,7 +8,8 @@ namespace firmware {
 namespace helium {
 
 /// kPixels, 1 or 2, are computed at once. Layers of one shape share their code.
-template <int32_t Pixels, int32_t Depth, int32_t Channels, int32_t ZeroPoint, bool SharesMultiplier>
+template <int32_t Pixels, int32_t Depth, int32_t Channels, int32_t ZeroPoint, bool SharesMultiplier,
+          bool IsAsymmetric>
 struct DenseShape {
   enum : int32_t {
     kIsPair = Pixels == 2,
@@ -16,6 +17,7 @@ struct DenseShape {
     kChannels = Channels,
     kAddend = addend_for(ZeroPoint),
     kSharesMultiplier = SharesMultiplier,
+    kIsAsymmetric = IsAsymmetric,
     kFirst = first_vector_in(Depth),
     /// The first vectors of a pixel stay in q4 to q7. The others are loaded again for each quad.
     kHeld = vectors_in(Depth) < 4 / Pixels ? vectors_in(Depth) : 4 / Pixels,
@@ -29,12 +31,15 @@ struct DenseShape {
 /// All channels of the pixels in [input, end), which are a whole number of tiles, at least one.
 ///
 /// For each quad, `packed` holds
-///   int32 bias[4]; for each vector, int8 weights[4][its length]; int8 shift[4]; int32 multiplier[4]
+///   int32 bias[4]; for each vector, int8 weights[4][its length]; int8 shift[4]; int32
+///   multiplier[4]
 /// but a shared multiplier stands once, before all else. A short vector of weights is loaded with
-/// whatever follows it, and meets zeros there.
+/// whatever follows it, and meets zeros there. Weights with zero points have int16 -zero_point[4]
+/// before the shifts, which is multiplied by the total of a pixel's codes.
 ///
 /// The sums fill the eight even registers, which are all that VMLADAV can add to.
 /// r1: packed. r3, r5: the pixels. r7: output. r9: the addend. r11: channels left.
+/// On the stack: the start of packed, the end, and the pixels' totals.
 template <class S>
 __attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*packed*/,
                                        int8_t* /*output*/, const int8_t* /*end*/) {
@@ -93,6 +98,18 @@ __attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*pa
         quad 16, q0, q1
       .endr
     .endm
+    .macro total length, a, b
+      vaddva.s8 r0, \a
+      .if %c[pair]
+        vaddva.s8 r2, \b
+      .endif
+    .endm
+    .macro step_back
+      move sub, r3, r3, %c[streamed]*16
+      .if %c[pair]
+        move sub, r5, r5, %c[streamed]*16
+      .endif
+    .endm
     .macro store when
       .if %c[pair] && %c[channels] < 128
         vstrb\when\().32 q1, [r7, #%c[channels]]
@@ -108,7 +125,7 @@ __attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*pa
       ldr r4, [r1], #4
       vdup.32 q3, r4
     .endif
-    push {r1, r3}
+    strd r1, r3, [sp, #-16]!
     mov r3, r0
     mov r7, r2
     ldr r9, =%c[addend]
@@ -118,6 +135,19 @@ __attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*pa
       move add, r5, r3, %c[depth]
     .endif
     each_held hold
+    .if %c[asymmetric]
+      movs r0, #0
+      movs r2, #0
+      each_held total
+      .if %c[streamed]
+        movw lr, #%c[streamed]
+4:      load 16, q0, q1
+        total 16, q0, q1
+        le lr, 4b
+        step_back
+      .endif
+      strd r0, r2, [sp, #8]
+    .endif
     ldr r11, =%c[channels]
 
 2:  @ A quad.
@@ -137,27 +167,32 @@ __attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*pa
       .else
         stream %c[streamed], 16
       .endif
-      move sub, r3, r3, %c[streamed]*16
-      .if %c[pair]
-        move sub, r5, r5, %c[streamed]*16
-      .endif
+      step_back
     .elseif %c[streamed] > 0
       @ The last load steps back to the first.
       stream %c[streamed]-1, 16
       stream 1, 16-%c[streamed]*16
     .endif
 
-    vldrb.s32 q2, [r1], #4
     vmov q0[2], q0[0], r0, r4
     vmov q0[3], q0[1], r2, r6
+    .if %c[pair]
+      vmov q1[2], q1[0], r8, r12
+      vmov q1[3], q1[1], r10, lr
+    .endif
+    .if %c[asymmetric]
+      vldrh.s32 q2, [r1], #8
+      ldrd r0, r2, [sp, #8]
+      vmla.s32 q0, q2, r0
+      vmla.s32 q1, q2, r2
+    .endif
+    vldrb.s32 q2, [r1], #4
     vqshl.s32 q0, q0, q2
     .if %c[shares_multiplier] == 0
       vldrw.u32 q3, [r1], #16
     .endif
     vqdmlash.s32 q0, q3, r9
     .if %c[pair]
-      vmov q1[2], q1[0], r8, r12
-      vmov q1[3], q1[1], r10, lr
       vqshl.s32 q1, q1, q2
       vqdmlash.s32 q1, q3, r9
       vsri.32 q1, q0, #16
@@ -189,15 +224,17 @@ __attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*pa
     ldrd r1, r0, [sp]
     cmp r3, r0
     bne 1b
-    add sp, #8
+    add sp, #16
     vpop {d8-d15}
     pop {r4-r11, pc}
-    )" DUNNOCK_HELIUM_END("each_held, predicate_each_pixel, load, hold, channel, quad, stream, store")
+    )" DUNNOCK_HELIUM_END("each_held, predicate_each_pixel, load, hold, channel, quad, stream, "
+                          "total, step_back, store")
                :
                : [pair] "n"(S::kIsPair), [depth] "n"(S::kDepth), [channels] "n"(S::kChannels),
                  [addend] "n"(S::kAddend), [shares_multiplier] "n"(S::kSharesMultiplier),
-                 [first] "n"(S::kFirst), [held] "n"(S::kHeld), [streamed] "n"(S::kStreamed),
-                 [input_skip] "n"(S::kInputSkip), [output_skip] "n"(S::kOutputSkip));
+                 [asymmetric] "n"(S::kIsAsymmetric), [first] "n"(S::kFirst), [held] "n"(S::kHeld),
+                 [streamed] "n"(S::kStreamed), [input_skip] "n"(S::kInputSkip),
+                 [output_skip] "n"(S::kOutputSkip));
 }
 
 }  // namespace helium

@@ -1,8 +1,8 @@
 // Helium's inner loops for depthwise convolutions.
 //
-// Helium cannot multiply and add lane by lane, but it can sum 16 products at once. So the rows under
-// the window are interleaved first, 16 channels at a time, until four taps of a channel share a
-// word. One gather of four words and one dot product then do up to 16 taps.
+// Helium cannot multiply and add lane by lane, but it can sum 16 products at once. So the rows
+// under the window are interleaved first, 16 channels at a time, until four taps of a channel share
+// a word. One gather of four words and one dot product then do up to 16 taps.
 #pragma once
 
 #include "helium_common.h"
@@ -20,8 +20,8 @@ struct WindowRow {
   int32_t pace;
 };
 
-/// Makes the cells of `columns` columns, from the 16 channels that begin `offset` bytes into each of
-/// kRows rows. The bytes of missing rows and channels are arbitrary.
+/// Makes the cells of `columns` columns, from the 16 channels that begin `offset` bytes into each
+/// of kRows rows. The bytes of missing rows and channels are arbitrary.
 template <int32_t kRows, int32_t kChannels>
 __attribute__((naked)) void interleave(const WindowRow* /*rows*/, int32_t /*offset*/,
                                        uint8_t* /*cells*/, int32_t /*columns*/) {
@@ -210,6 +210,7 @@ __attribute__((naked)) void dot_windows(const uint8_t* /*cells*/, const void* /*
 
 /// The rows of a layer of convolution.h, L::kTile pixels at a time. Its scratch holds one vector of
 /// padding, and then the cells of one tile. Dilated columns are a wider window with zero weights.
+/// If weights have a zero point, each row stands twice, and the second meets -zero_point.
 template <class L>
 class Depthwise {
  public:
@@ -222,7 +223,7 @@ class Depthwise {
     WindowRow rows[kRows];
     DUNNOCK_UNROLL
     for (int32_t tap = 0; tap < kRows; ++tap) {
-      const int8_t* codes = input_row<L>(y, tap);
+      const int8_t* codes = input_row<L>(y, L::kIsAsymmetric ? tap / 2 : tap);
       const bool is_padding = L::Y::is_padded() && codes == nullptr;
       rows[tap] = is_padding ? WindowRow{as<int8_t>(L::Scratch::row(0)), 0} : WindowRow{codes, 1};
     }
@@ -237,7 +238,7 @@ class Depthwise {
 
  private:
   using X = typename L::X;
-  static constexpr int32_t kRows = L::Y::kSize;
+  static constexpr int32_t kRows = L::Y::kSize * (L::kIsAsymmetric ? 2 : 1);
   static constexpr int32_t kChannels = L::kOutputChannels;
   static constexpr int32_t kCells = cells_in_column(kRows);
   static constexpr int32_t kColumnBytes = kCells * kCellBytes;

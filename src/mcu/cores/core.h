@@ -22,10 +22,13 @@ struct Convolution {
 
   /// [output channels, window height, window width, input channels / groups].
   std::span<const int8_t> weights;
+  /// One for each output channel, or none if all are 0.
+  std::vector<int8_t> weight_zero_points;
   /// One for each output channel. The input's zero point is folded into the bias, so sums are of
   /// plain codes, and padding holds the zero point.
   std::vector<firmware::Rescale> rescales;
 
+  bool is_asymmetric() const { return !weight_zero_points.empty(); }
   bool is_depthwise() const {
     return groups > 1 && groups == input.channels && groups == output.channels;
   }
@@ -68,7 +71,7 @@ class Core {
   virtual std::string header() const = 0;
 
   /// Nothing, whatever the band, leaves the layer to the portable core. So are all layers left that
-  /// have other groups than one or depthwise, weights with zero points, or many channels that tie.
+  /// have other groups than one or depthwise, or many channels that tie.
   virtual std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const = 0;
   /// Adds the packed weights, any constants of the core's own, and the size of its code.
   virtual void pack(const Convolution& convolution, const Tiling& tiling, Kernel& kernel) const = 0;

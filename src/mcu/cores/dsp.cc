@@ -67,9 +67,10 @@ class DspProduct {
     const int64_t channels = convolution_.output.channels;
     const int64_t loops = loop_steps_ == 0 ? 0 : (steps_ - first_steps_) / loop_steps_;
     const int64_t sums = steps_ * step_instructions() + 3 * loops;
-    const int64_t tile =
-        pixels_ == 1 ? ceil_div(channels, 4) * (sums + 60)
-                     : channels * (sums + epilogue_instructions(convolution_, pixels_)) + kTileCallInstructions;
+    const int64_t tile = pixels_ == 1
+                             ? ceil_div(channels, 4) * (sums + 60)
+                             : channels * (sums + epilogue_instructions(convolution_, pixels_)) +
+                                   kTileCallInstructions;
     const int64_t widening = pixels_ * (steps_ * 9 / 2 + 6 * convolution_.runs());
     return {convolution_.tiles(band, pixels_) * (tile + widening), 8 * steps_ * pixels_};
   }
@@ -77,8 +78,10 @@ class DspProduct {
   void pack(Kernel& kernel) const {
     kernel.constants.insert(kernel.constants.end(),
                             {{"kFirstSteps", first_steps_}, {"kLoopSteps", loop_steps_}});
-    kernel.routines[fmt::format("dsp product {} {} {} {}", pixels_, first_steps_, loop_steps_, shifts_left(convolution_))] =
-        4 * ((first_steps_ + loop_steps_) * step_instructions() + epilogue_instructions(convolution_, pixels_)) +
+    kernel.routines[fmt::format("dsp product {} {} {} {}", pixels_, first_steps_, loop_steps_,
+                                shifts_left(convolution_))] =
+        4 * ((first_steps_ + loop_steps_) * step_instructions() +
+             epilogue_instructions(convolution_, pixels_)) +
         kTileFrameBytes;
     kernel.code_bytes += 300;
     if (pixels_ == 1) return pack_by_four_channels(kernel);
@@ -189,7 +192,8 @@ class DspDepthwise {
         kernel.constants.end(),
         {{"kChannelsAtOnce", channels_}, {"kColumns", columns_}, {"kColumnsRead", columns_read_}});
     kernel.routines[fmt::format("dsp depthwise {} {} {} {} {} {} {}", pixels_, pairs_, channels_,
-                                x_.size, x_.stride, x_.dilation, shifts_left(convolution_))] = tile_bytes();
+                                x_.size, x_.stride, x_.dilation, shifts_left(convolution_))] =
+        tile_bytes();
     kernel.routines[fmt::format("dsp interleave {}", channels_)] = 15 * channels_ + 64;
     kernel.code_bytes += 400 + 40 * height;
     kernel.extra_stack_bytes += 4 * height;
@@ -229,6 +233,7 @@ class DspCore final : public Core {
   std::string header() const override { return "dsp.h"; }
 
   std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const override {
+    if (convolution.is_asymmetric()) return std::nullopt;
     std::optional<Tiling> best;
     const auto consider = [&](const Tiling& tiling) {
       if (!best || tiling.price.instructions < best->price.instructions) best = tiling;

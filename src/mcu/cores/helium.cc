@@ -53,6 +53,12 @@ class QuadWriter {
     }
   }
 
+  void put_negated_zero_points(int64_t quad) {
+    for (int64_t channel = quad; channel < quad + kQuad; ++channel) {
+      put(static_cast<int16_t>(has(channel) ? -convolution_.weight_zero_points[channel] : 0));
+    }
+  }
+
   void put_first_vector(int64_t quad) { put_weights(quad, 0, first_vector_in(depth_)); }
   void put_other_vectors(int64_t quad) {
     for (int64_t start = first_vector_in(depth_); start < depth_; start += kVectorBytes) {
@@ -140,6 +146,7 @@ void pack_dense(const Convolution& convolution, const Tiling& tiling, Kernel& ke
     writer.put_lanes(quad, &Lane::bias);
     writer.put_first_vector(quad);
     writer.put_other_vectors(quad);
+    if (convolution.is_asymmetric()) writer.put_negated_zero_points(quad);
     writer.put_lanes(quad, &Lane::left_shift);
     if (!shares_multiplier) writer.put_lanes(quad, &Lane::multiplier);
   }
@@ -147,18 +154,20 @@ void pack_dense(const Convolution& convolution, const Tiling& tiling, Kernel& ke
   for (int64_t end = convolution.depth() + kQuad; end < kVectorBytes; end += 4) writer.put(0);
   kernel.arrays.push_back(writer.finish());
   kernel.constants.emplace_back("kSharesMultiplier", shares_multiplier);
-  kernel.code_bytes += DotLoop(convolution, tiling.pixels).code_bytes();
+  kernel.code_bytes +=
+      DotLoop(convolution, tiling.pixels).code_bytes() + (convolution.is_asymmetric() ? 96 : 0);
 }
 
 // Depthwise convolutions.
 
 struct CellGrid {
-  int64_t in_column, in_window, in_step;
+  int64_t rows, in_column, in_window, in_step;
 
-  explicit CellGrid(const Window& window)
-      : in_column(cells_in_column(window.y.size)),
-        in_window(in_column * window.x.span()),
-        in_step(in_column * window.x.stride) {}
+  explicit CellGrid(const Convolution& convolution)
+      : rows(convolution.window.y.size * (convolution.is_asymmetric() ? 2 : 1)),
+        in_column(cells_in_column(rows)),
+        in_window(in_column * convolution.window.x.span()),
+        in_step(in_column * convolution.window.x.stride) {}
 
   int64_t vectors() const { return vectors_in(in_window * kCellRows); }
   /// A gather takes four cells, even from a smaller window.
@@ -168,14 +177,14 @@ struct CellGrid {
 };
 
 Tiling tile_depthwise(const Convolution& convolution) {
-  const CellGrid cells(convolution.window);
+  const CellGrid cells(convolution);
   const ImageShape& output = convolution.output;
   const int64_t widest =
       std::max<int64_t>((kAmpleCellBytes / kCellBytes - cells.in_tile(1)) / cells.in_step, 0) + 1;
   const int64_t tiles_in_row = ceil_div(output.width, widest);
   const int64_t tile = ceil_div(output.width, tiles_in_row);
 
-  const int64_t rows = convolution.window.y.size;
+  const int64_t rows = cells.rows;
   const int64_t columns = cells.in_tile(tile) / cells.in_column;
   const int64_t group = 22 + 2 * rows + columns * (2 * rows + 6 * cells.in_column);
   const int64_t quad = 15 + tile * (6 + 12 * cells.vectors());
@@ -190,14 +199,16 @@ Tiling tile_depthwise(const Convolution& convolution) {
 /// Each channel's weights in the order of its bytes in a window's cells.
 std::vector<int8_t> weights_by_cell(const Convolution& convolution) {
   const Window& window = convolution.window;
-  const CellGrid cells(window);
+  const CellGrid cells(convolution);
   std::vector<int8_t> weights(convolution.output.channels * cells.in_window * kCellRows);
   auto source = convolution.weights.begin();
   for (int64_t channel = 0; channel < convolution.output.channels; ++channel) {
     for (int64_t y = 0; y < window.y.size; ++y) {
       for (int64_t x = 0; x < window.x.size; ++x) {
         const int64_t column = channel * cells.in_window + x * window.x.dilation * cells.in_column;
-        weights[column * kCellRows + y] = *source++;
+        int8_t* taps = &weights[column * kCellRows + y * (cells.rows / window.y.size)];
+        taps[0] = *source++;
+        if (convolution.is_asymmetric()) taps[1] = -convolution.weight_zero_points[channel];
       }
     }
   }
@@ -215,8 +226,8 @@ void pack_depthwise(const Convolution& convolution, Kernel& kernel) {
     writer.put_other_vectors(quad);
   }
   kernel.arrays.push_back(writer.finish());
-  const CellGrid cells(convolution.window);
-  kernel.extra_stack_bytes = 8 * std::max<int64_t>(convolution.window.y.size - 3, 0);
+  const CellGrid cells(convolution);
+  kernel.extra_stack_bytes = 8 * std::max<int64_t>(cells.rows - 3, 0);
   kernel.code_bytes += 500 + 48 * cells.vectors() + 100 * cells.in_column;
 }
 
@@ -228,11 +239,14 @@ class HeliumCore : public Core {
   std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const override {
     if (std::max(convolution.depth(), convolution.output.channels) >= kMostValuesInPixel) return {};
     if (!convolution.is_depthwise()) return tile_dense(convolution, band);
-    if (CellGrid(convolution.window).in_window > kMostWindowCells) return {};
+    if (CellGrid(convolution).in_window > kMostWindowCells) return {};
+    // Its negation would not be an int8 weight.
+    if (std::ranges::count(convolution.weight_zero_points, INT8_MIN) > 0) return {};
     return tile_depthwise(convolution);
   }
 
   void pack(const Convolution& convolution, const Tiling& tiling, Kernel& kernel) const override {
+    kernel.constants.emplace_back("kIsAsymmetric", convolution.is_asymmetric());
     if (convolution.is_depthwise()) {
       pack_depthwise(convolution, kernel);
     } else {

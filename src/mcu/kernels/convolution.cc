@@ -11,7 +11,8 @@ namespace dunnock::mcu {
 namespace {
 
 constexpr int64_t kPortableTile = 4;
-/// If more of a layer's channels than one in this many have to be redone, the portable core is faster.
+/// If more of a layer's channels than one in this many have to be redone, the portable core is
+/// faster.
 constexpr size_t kChannelsForEachRedone = 3;
 
 class ConvolutionLowering {
@@ -98,7 +99,8 @@ class ConvolutionLowering {
                                                           -depth * zero_points.back()));
     }
     const bool is_symmetric = std::ranges::count(zero_points, 0) == std::ssize(zero_points);
-    if (is_symmetric && offer_to_core(site, channels, excess)) return;
+    if (!is_symmetric) convolution_.weight_zero_points = zero_points;
+    if (offer_to_core(site, channels, excess)) return;
     use_portable_core("int32_t",
                       is_symmetric ? "PlainWeights<Self>" : "WeightsWithZeroPoints<Self>");
     if (!is_symmetric) {
@@ -116,6 +118,7 @@ class ConvolutionLowering {
     if (std::optional<std::vector<firmware::Rescale>> rescales = fit_rescales(channels)) {
       convolution_.rescales = std::move(*rescales);
     } else {
+      if (convolution_.is_asymmetric()) return false;
       for (int32_t channel = 0; channel < std::ssize(channels); ++channel) {
         const std::optional<firmware::Rescale> rescale = fit_rescale(channels[channel]);
         if (!rescale) unfit.push_back(channel);
@@ -138,7 +141,8 @@ class ConvolutionLowering {
     std::vector<Requantization> their_channels;
     std::vector<int64_t> their_excess;
     for (const int32_t channel : unfit) {
-      std::ranges::copy(convolution_.weights.subspan(channel * depth, depth), std::back_inserter(weights));
+      std::ranges::copy(convolution_.weights.subspan(channel * depth, depth),
+                        std::back_inserter(weights));
       their_channels.push_back(channels[channel]);
       their_excess.push_back(excess[channel]);
     }
