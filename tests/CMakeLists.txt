@@ -30,6 +30,7 @@ dunnock_tests(cpu dunnock_cpu)
 dunnock_tests(mcu dunnock_mcu)
 dunnock_tests(data dunnock_data)
 dunnock_tests(workflows dunnock)
+dunnock_tests(device dunnock)
 dunnock_tests(kernel_check)
 
 # As a user would build it: in C++17, with nothing to link.

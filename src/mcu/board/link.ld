@@ -18,7 +18,8 @@ SECTIONS {
     board_flash_end = .;
   } > FLASH
 
-  .board_data : { *board_*.o(.data* .bss*) } > RAM
+  /* Any program that uses newlib has its block around errno, which float layers bring in. */
+  .board_data : { *board_*.o(.data* .bss*) *impure.o(.data*) } > RAM
   .guarded (NOLOAD) : ALIGN(16) {
     board_guard_start = .;
     . += 4K;
