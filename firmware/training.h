@@ -157,6 +157,7 @@ inline Delta updated(Delta delta, int32_t sum, int32_t multiplier, uint32_t nois
 }
 
 constexpr int kPendingBits = 14;
+constexpr int32_t kPendingMultiplier = 1 << (32 - kPendingBits);
 
 /// With gradient accumulation, each sample adds to what is pending for a delta.
 inline int32_t accumulated(int32_t pending, int32_t sum, int32_t multiplier) {
@@ -168,7 +169,7 @@ inline int32_t accumulated(int32_t pending, int32_t sum, int32_t multiplier) {
 /// The last sample of a batch then moves it to the delta.
 template <typename Delta>
 inline Delta settled(Delta delta, int32_t pending, uint32_t noise) {
-  return updated(delta, pending, 1 << (32 - kPendingBits), noise);
+  return updated(delta, pending, kPendingMultiplier, noise);
 }
 
 /// An 8-bit delta is in eighths of a weight's step. A classifier's has 16 bits, in 256ths.

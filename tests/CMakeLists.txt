@@ -5,7 +5,7 @@ add_custom_target(test_programs)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(dunnock_test_support STATIC ${support_sources})
-target_link_libraries(dunnock_test_support PUBLIC dunnock_graph GTest::gtest)
+target_link_libraries(dunnock_test_support PUBLIC dunnock_passes GTest::gtest)
 target_compile_definitions(dunnock_test_support PRIVATE DUNNOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # dunnock_tests(FOLDER LIBRARY...) builds the tests of one floor into FOLDER_test.

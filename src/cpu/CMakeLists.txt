@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc training/*.cc)
 add_library(dunnock_cpu STATIC ${sources})
 find_package(Threads REQUIRED)
 target_link_libraries(dunnock_cpu PUBLIC dunnock_schedule Threads::Threads)

@@ -230,6 +230,8 @@ struct ElementKernels {
   void (*pool)(const PoolCall&);
 };
 
+struct TrainingKernels;
+
 struct Kernels {
   int lanes;
   /// The most blocks in a panel: for many pixels, and for one.
@@ -275,6 +277,8 @@ struct Kernels {
 
   /// The epilogue on `pixels` vectors of sums that include the bias. Exact.
   void (*finish)(const Epilogue&, const int32_t* sums, std::byte* output, int pixels);
+
+  const TrainingKernels* training;
 };
 
 /// Refuses an instruction set that this machine lacks.

@@ -67,8 +67,8 @@ bool has_kernel_types(const Graph& graph, const Node& node) {
   });
 }
 
-Plan compile(const Graph& graph, const EngineOptions& options) {
-  Planner planner(graph, options);
+void lower_nodes(Planner& planner) {
+  const Graph& graph = planner.graph;
   // A fused step completes a later node as well.
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
@@ -77,6 +77,11 @@ Plan compile(const Graph& graph, const EngineOptions& options) {
       if (!lower_to_kernel(planner, index)) lower_to_reference(planner, index);
     });
   }
+}
+
+Plan compile(const Graph& graph, const EngineOptions& options) {
+  Planner planner(graph, options);
+  lower_nodes(planner);
   return std::move(planner).finish();
 }
 

@@ -7,6 +7,9 @@
 
 namespace dunnock::cpu {
 
+/// All of the graph's nodes.
+void lower_nodes(Planner& planner);
+
 bool lower_layer(Planner& planner, int index);
 bool lower_matmul(Planner& planner, int index);
 bool lower_pool(Planner& planner, int index);

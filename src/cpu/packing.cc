@@ -28,17 +28,6 @@ uint8_t share_of_round(int32_t weight, int round) {
   return static_cast<uint8_t>(std::clamp(weight, INT8_MIN, INT8_MAX));
 }
 
-/// Panels are as even as can be, since a narrow one reuses its inputs least.
-std::vector<Panel> even_panels(int64_t blocks, int most) {
-  const int64_t count = ceil_div(blocks, most);
-  std::vector<Panel> panels(count);
-  for (int64_t i = 0; i < count; ++i) {
-    panels[i].first_block = static_cast<int32_t>(blocks * i / count);
-    panels[i].blocks = static_cast<int32_t>(blocks * (i + 1) / count) - panels[i].first_block;
-  }
-  return panels;
-}
-
 bool is_plain_square(const Slide& slide, const Slide& other) {
   return slide.size == other.size && slide.stride == other.stride && slide.dilation == 1 &&
          std::max(slide.pad_before, slide.pad_after) < slide.size;
@@ -60,6 +49,16 @@ struct Layer::Word {
   int64_t whole_at = -1;
 };
 
+std::vector<Panel> even_panels(int64_t blocks, int most) {
+  const int64_t count = ceil_div(blocks, most);
+  std::vector<Panel> panels(count);
+  for (int64_t i = 0; i < count; ++i) {
+    panels[i].first_block = static_cast<int32_t>(blocks * i / count);
+    panels[i].blocks = static_cast<int32_t>(blocks * (i + 1) / count) - panels[i].first_block;
+  }
+  return panels;
+}
+
 std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
                                int64_t blocks, ConstantPool& pool) {
   const std::span<int32_t> offsets = pool.allocate<int32_t>(depth);
@@ -77,7 +76,7 @@ std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int
   return panels;
 }
 
-std::optional<Layer> Layer::of(const Graph& graph, const Node& node) {
+std::optional<Layer> Layer::of(const Graph& graph, const Node& node, LiveLayer* live) {
   const Value& input = graph[node.inputs[0]];
   const Value& weights = graph[node.inputs[1]];
   const Value& bias = graph[node.inputs[2]];
@@ -110,7 +109,11 @@ std::optional<Layer> Layer::of(const Graph& graph, const Node& node) {
   layer.has_weight_zero_points_ =
       std::count(zero_points.begin(), zero_points.end(), 0) != std::ssize(zero_points);
   if (layer.has_weight_zero_points_) layer.rounds_ = rounds_needed(weights);
-  layer.requantizations_ = channel_requantizations(graph, node);
+  layer.live_ = live;
+  // 255 steps are 127 + 127 + 1.
+  if (layer.has_weight_zero_points_ && layer.weights_change()) layer.rounds_ = live->rounds = 3;
+  layer.requantizations_ =
+      live != nullptr ? live->requantizations : channel_requantizations(graph, node);
   if (!std::all_of(layer.requantizations_.begin(), layer.requantizations_.end(), fits_int32))
     return std::nullopt;
   return layer;
@@ -210,6 +213,9 @@ const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_bloc
           {requantizations_[channel], int64_t{total} * (input_zero_byte - kernels.byte_offset)});
     }
     epilogues[block] = byte_epilogue(kernels, channels, pool);
+    if (live_ != nullptr)
+      live_->biases.push_back(
+          reinterpret_cast<uint32_t*>(const_cast<std::byte*>(epilogues[block].vectors)));
   }
   return epilogues.data();
 }
@@ -256,7 +262,8 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
     std::vector<int32_t> offsets;
     for (size_t step = 0; step < weights.size() / width; ++step) {
       const auto row = std::span(weights).subspan(step * width, width);
-      if (step > 0 && std::all_of(row.begin(), row.end(), [](uint32_t word) { return word == 0; }))
+      if (step > 0 && !weights_change() &&
+          std::all_of(row.begin(), row.end(), [](uint32_t word) { return word == 0; }))
         continue;
       if (offsets.size() < step)
         std::copy(row.begin(), row.end(), &weights[offsets.size() * width]);
@@ -268,8 +275,28 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
         pack_epilogues(kernels, panel.first_block, panel.blocks, pool, block_channels);
     panel.offsets = pool.keep(offsets);
     panel.weights = reinterpret_cast<const std::byte*>(pool.keep(weights));
+    if (weights_change()) note_places(panel, panel_words, kernels.lanes);
   }
   return panels;
+}
+
+void Layer::note_places(const Panel& panel, const std::vector<Word>& words, int64_t lanes) const {
+  const int64_t inputs = is_depthwise() ? 1 : input.channels;
+  const auto step_bytes = static_cast<int32_t>(panel.blocks * lanes * kWordBytes);
+  live_->places.resize(ceil_div(output.channels, lanes) * window.taps() * inputs);
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    std::byte* packed = const_cast<std::byte*>(panel.weights) + block * lanes * kWordBytes;
+    for (const Word& word : words) {
+      for (int byte = 0; byte < kWordBytes; ++byte) {
+        const Word::Element& element = word.elements[byte];
+        if (element.tap < 0) continue;
+        const int64_t vector = (panel.first_block + block) * window.taps() + element.tap;
+        const int64_t channel = element.group * depth() + element.index_in_group;
+        live_->places[vector * inputs + channel % inputs] = {packed, byte, step_bytes};
+      }
+      packed += rounds_ * step_bytes;
+    }
+  }
 }
 
 DepthwiseCall Layer::pack_depthwise(const Kernels& kernels, ConstantPool& pool) const {
@@ -285,10 +312,11 @@ DepthwiseCall Layer::pack_depthwise(const Kernels& kernels, ConstantPool& pool) 
       const int group = is_quantized ? kx / kWordBytes : kx;
       const int64_t vector = (channel / kernels.lanes * size + tap / size) * tap_groups + group;
       const int32_t value = weight(channel, tap, 0);
-      weights[vector * kernels.lanes + channel % kernels.lanes] |=
-          is_quantized ? uint32_t{static_cast<uint8_t>(value)}
-                             << (8 * (kx - group * second_word_tap(size, stride)))
-                       : value;
+      const int byte = kx - group * second_word_tap(size, stride);
+      uint32_t& word = weights[vector * kernels.lanes + channel % kernels.lanes];
+      word |= is_quantized ? uint32_t{static_cast<uint8_t>(value)} << (8 * byte) : value;
+      if (weights_change() && channel % kernels.lanes == 0)
+        live_->places.push_back({reinterpret_cast<std::byte*>(&word), byte});
     }
   }
   const int64_t pixel_bytes = kernels.lanes * (is_quantized ? 1 : sizeof(float));

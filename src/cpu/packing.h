@@ -5,9 +5,14 @@
 #include <vector>
 
 #include "cpu/formulas.h"
+#include "cpu/live_layer.h"
 #include "cpu/plan.h"
 
 namespace dunnock::cpu {
+
+/// Panels of at most `most` blocks. They are as even as can be, since a narrow one reuses its
+/// inputs least.
+std::vector<Panel> even_panels(int64_t blocks, int most);
 
 /// Panels, but for their weights, of a float product over `depth` channels of `source`, with no
 /// bias and no clamp.
@@ -18,7 +23,7 @@ std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int
 class Layer {
  public:
   /// Empty if the kernels cannot compute the node.
-  static std::optional<Layer> of(const Graph& graph, const Node& node);
+  static std::optional<Layer> of(const Graph& graph, const Node& node, LiveLayer* live = nullptr);
 
   Window window;
   int64_t groups = 1;
@@ -31,6 +36,8 @@ class Layer {
   int64_t depth() const { return input.channels / groups; }
   int64_t pixels() const { return output.batch * output.height * output.width; }
   int64_t macs() const { return pixels() * output.channels * window.taps() * depth(); }
+  /// Whether training will change its packed constants, which it expects in whole blocks.
+  bool is_live() const { return live_ != nullptr; }
   /// One input channel for each output channel.
   bool is_depthwise() const;
   /// Whether ElementKernels::depthwise takes it.
@@ -57,6 +64,8 @@ class Layer {
   /// The word's weights for one output channel. A weight outside int8 is spread over `round`s.
   uint32_t word_weights(const Word& word, int64_t channel, int64_t group, int round) const;
   int32_t weight(int64_t channel, int64_t tap, int64_t input_index) const;
+  bool weights_change() const { return live_ != nullptr && live_->weights_change; }
+  void note_places(const Panel& panel, const std::vector<Word>& words, int64_t lanes) const;
 
   /// Floats, or int8 codes.
   std::shared_ptr<const Tensor> weights_;
@@ -65,6 +74,7 @@ class Layer {
   int rounds_ = 1;
   Tensor float_biases_;
   std::vector<Requantization> requantizations_;
+  LiveLayer* live_ = nullptr;
 };
 
 }  // namespace dunnock::cpu

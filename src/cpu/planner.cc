@@ -23,11 +23,19 @@ Stored with_blocks(Stored stored, int64_t block_channels) {
   return stored;
 }
 
+Uses uses_with(const Graph& graph, std::span<const ValueId> kept) {
+  Uses uses(graph);
+  for (const ValueId id : kept) {
+    if (uses.readers[id].size() == 1) uses.readers[id].resize(2, uses.readers[id][0]);
+  }
+  return uses;
+}
+
 }  // namespace
 
-Planner::Planner(const Graph& graph, const EngineOptions& options)
+Planner::Planner(const Graph& graph, const EngineOptions& options, std::span<const ValueId> kept)
     : graph(graph),
-      uses(graph),
+      uses(uses_with(graph, kept)),
       kernels(kernels_for(options.isa)),
       threads(options.threads),
       forms_(graph.values.size()),

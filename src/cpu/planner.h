@@ -2,10 +2,12 @@
 // kernel wants, makes room for its output, and adds steps.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "cpu/copies.h"
+#include "cpu/live_layer.h"
 #include "cpu/plan.h"
 #include "schedule/arena.h"
 
@@ -18,12 +20,15 @@ enum class Access : uint8_t { kWithMargins, kExact };
 
 class Planner {
  public:
-  Planner(const Graph& graph, const EngineOptions& options);
+  /// `kept` values have a reader outside the graph, so no fusion takes them away.
+  Planner(const Graph& graph, const EngineOptions& options, std::span<const ValueId> kept = {});
 
   const Graph& graph;
   const Uses uses;
   const Kernels& kernels;
   const int threads;
+  /// By node, the layers that training will change.
+  std::map<int, LiveLayer> live_layers;
 
   ConstantPool& constants() { return plan_.constants; }
 

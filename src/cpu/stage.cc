@@ -66,7 +66,9 @@ std::optional<Stage> Stage::at(Planner& planner, int index) {
   const Graph& graph = planner.graph;
   const Node& node = graph.nodes[index];
   if (!(node.is<Conv>() || node.is<Dense>()) || !has_kernel_types(graph, node)) return std::nullopt;
-  std::optional<Layer> layer = Layer::of(graph, node);
+  const auto live = planner.live_layers.find(index);
+  std::optional<Layer> layer =
+      Layer::of(graph, node, live == planner.live_layers.end() ? nullptr : &live->second);
   if (!layer) return std::nullopt;
 
   Stage stage{std::move(*layer), node.inputs[0], node.output, {index}};
@@ -137,7 +139,8 @@ PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, 
     rows_are_even_runs = layer.output.width % kEvenRun == 0;
   }
 
-  if (may_halve && reading == Reading::kWordInOrder && gains_from_half_blocks(kernels, layer)) {
+  if (may_halve && !layer.is_live() && reading == Reading::kWordInOrder &&
+      gains_from_half_blocks(kernels, layer)) {
     reading = Reading::kTwoWordsInOrder;
     output_arrangement = Arrangement::kHalfBlocked;
     output_pixel_bytes /= 2;

@@ -22,6 +22,14 @@ HWY_INLINE void dot(Ints& sum, Ints inputs, Ints weights) {
 #endif
 }
 
+HWY_INLINE void dot_pairs(Ints& sum, Ints a, Ints b) {
+#if HWY_COMPILER_CLANG
+  sum.raw = _mm512_dpwssd_epi32(sum.raw, a.raw, b.raw);
+#else
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "vm"(b.raw));
+#endif
+}
+
 using RoundingScope = KeepRounding;
 
 HWY_INLINE Floats fma_toward_zero(Floats a, Floats b, Floats c) {

@@ -26,6 +26,13 @@ struct WidenedWeights {
   Shorts odd;
 };
 
+HWY_INLINE void dot_pairs(Ints& sum, Ints a, Ints b) {
+  Ints odd = hn::Zero(kInts);
+  const Ints even = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kShorts, a),
+                                                  hn::BitCast(kShorts, b), hn::Zero(kInts), odd);
+  sum = hn::Add(sum, hn::RearrangeToOddPlusEven(even, odd));
+}
+
 using WordMask = Ints;
 
 HWY_INLINE WordMask word_mask(uint32_t pixels_inside) {

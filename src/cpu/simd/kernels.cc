@@ -1,6 +1,7 @@
 // The one list of kernels. The build compiles this file once for each instruction set.
 #include "cpu/kernels.h"
 
+#include "cpu/simd/backward.h"
 #include "cpu/simd/byte_elementwise.h"
 #include "cpu/simd/conv.h"
 #include "cpu/simd/depthwise.h"
@@ -41,6 +42,7 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .apply_formula = isa::apply_formula,
     .rises_at = isa::rises_at,
     .finish = isa::finish,
+    .training = &isa::kTrainingKernels,
 };
 
 }  // namespace dunnock::cpu

@@ -8,6 +8,7 @@
 //   kTilePixels, kPanelBlocks, kDepthwiseRows   the tile sizes that fit its registers
 //   ByteInputs, ByteWeights, dot(), kByteOffset   four byte products summed into each lane
 //   fma_toward_zero(), truncate()   Formula::kMultiply, while a RoundingScope lives
+//   dot_pairs()   two int16 products summed into each lane
 //   pack()   four vectors of int32 to one of saturated bytes, in order
 //   WordMask, word_mask(), load_words()   four pixels of a block, as one word for each channel
 //   look_up_bytes()   a table of 256 bytes

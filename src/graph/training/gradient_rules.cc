@@ -38,9 +38,9 @@ bool has_int8_codes(const Value& value) {
   return value.encoding.dtype == DType::kInt8 && value.encoding.scales.size() == 1;
 }
 
-/// Equal weights, as large as lets `terms` gradients add up in 32 bits.
+/// Equal weights that fit int16, and let `terms` gradients add up in 32 bits.
 Rule even_rule(int64_t terms = 1, double real_weight = 1) {
-  const int spare_bits = 15 - std::bit_width(static_cast<uint64_t>(terms - 1));
+  const int spare_bits = 14 - std::bit_width(static_cast<uint64_t>(terms - 1));
   const int32_t weight = 1 << std::max(spare_bits, 0);
   return {.unit = real_weight / weight,
           .weight = weight,

@@ -44,23 +44,26 @@ void update_layer(const TrainingGraph& graph, const TrainedLayer& layer, const L
   const int32_t exponent = trace.loss.exponent + trace.ranges[layer.gradient].level;
   const int64_t channels = layer.biases.count;
 
-  const Updater biases(graph, layer.biases, lesson, exponent, state);
+  std::vector<int32_t> sums(channels);
+  std::vector<int32_t> scalings(channels);
   for (int64_t channel = 0; channel < channels; ++channel) {
-    int32_t sum = 0;
     for (size_t i = channel; i < gradient.size(); i += channels)
-      sum = firmware::wrapping_add(sum, gradient[i]);
-    biases.update(channel, sum, graph.scaling(layer, channel));
+      sums[channel] = firmware::wrapping_add(sums[channel], gradient[i]);
+    scalings[channel] = graph.scaling(layer, channel);
   }
+  Updater(graph, layer.biases, lesson, exponent, state).update(sums, scalings);
 
   if (layer.weights.count == 0) return;
   const Node& node = graph.forward.nodes[layer.node];
-  const std::vector<int32_t> sums =
+  const std::vector<int32_t> all_sums =
       weight_sums(graph.forward, node, gradient, trace.values[node.inputs[0]]);
-  const int64_t row = std::ssize(sums) / channels;
-  const Updater weights(graph, layer.weights, lesson, exponent, state);
-  int64_t delta = 0;
-  for (const int32_t index : trained_weight_indices(graph.forward, layer))
-    weights.update(delta++, sums[index], graph.scaling(layer, index / row));
+  sums.clear();
+  scalings.clear();
+  for (const int32_t index : trained_weight_indices(graph.forward, layer)) {
+    sums.push_back(all_sums[index]);
+    scalings.push_back(graph.scaling(layer, index / (std::ssize(all_sums) / channels)));
+  }
+  Updater(graph, layer.weights, lesson, exponent, state).update(sums, scalings);
 }
 
 }  // namespace
@@ -106,21 +109,25 @@ Updater::Updater(const TrainingGraph& graph, const Deltas& deltas, const Lesson&
                  int32_t exponent, State& state)
     : pace(deltas.rule.pace(firmware::Factor::of(lesson.rate), exponent)),
       noise(firmware::Noise::of(lesson.seed, state.steps(), deltas.offset)),
+      ends_batch((state.steps() + 1) % graph.accumulation == 0),
       deltas_(deltas),
       state_(state),
-      accumulates_(graph.accumulation > 1),
-      ends_batch_((state.steps() + 1) % graph.accumulation == 0) {}
+      accumulates_(graph.accumulation > 1) {}
 
-void Updater::update(int64_t index, int32_t sum, int32_t scaling) const {
-  with_delta_type(deltas_, [&]<typename Delta>(Delta) {
-    Delta& delta = state_.at<Delta>(deltas_.offset)[index];
-    if (!accumulates_) {
-      delta = firmware::updated(delta, sum, pace.multiplier(scaling), noise.at(index));
-      return;
+void Updater::update(std::span<const int32_t> sums, std::span<const int32_t> scalings) const {
+  with_delta_type(deltas_, [*this, sums, scalings]<typename Delta>(Delta) {
+    auto* deltas = state_.at<Delta>(deltas_.offset);
+    auto* pending = state_.at<int32_t>(deltas_.pending_offset);
+    for (uint32_t i = 0; i < sums.size(); ++i) {
+      const int32_t multiplier = pace.multiplier(scalings[i]);
+      if (!accumulates_) {
+        deltas[i] = firmware::updated(deltas[i], sums[i], multiplier, noise.at(i));
+        continue;
+      }
+      pending[i] = firmware::accumulated(pending[i], sums[i], multiplier);
+      if (ends_batch)
+        deltas[i] = firmware::settled(deltas[i], std::exchange(pending[i], 0), noise.at(i));
     }
-    int32_t& pending = state_.at<int32_t>(deltas_.pending_offset)[index];
-    pending = firmware::accumulated(pending, sum, pace.multiplier(scaling));
-    if (ends_batch_) delta = firmware::settled(delta, std::exchange(pending, 0), noise.at(index));
   });
 }
 

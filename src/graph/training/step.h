@@ -43,16 +43,18 @@ class Updater {
   Updater(const TrainingGraph& graph, const Deltas& deltas, const Lesson& lesson, int32_t exponent,
           State& state);
 
-  void update(int64_t index, int32_t sum, int32_t scaling) const;
+  /// A sum and a scaling for each delta.
+  void update(std::span<const int32_t> sums, std::span<const int32_t> scalings) const;
 
   firmware::Pace pace;
   firmware::Noise noise;
+  /// Whether the deltas move in this step.
+  bool ends_batch;
 
  private:
   const Deltas& deltas_;
   State& state_;
   bool accumulates_;
-  bool ends_batch_;
 };
 
 /// All that a step computed, for tests and for scoring layers.
