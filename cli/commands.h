@@ -13,6 +13,7 @@
   COMMAND(quantize)               \
   COMMAND(verify)                 \
   COMMAND(bench)                  \
+  COMMAND(train)                  \
   COMMAND(export)                 \
   COMMAND(convert)
 // clang-format on

@@ -30,6 +30,19 @@ void declare_threads(Flags& flags, int& threads, std::string help) {
   flags.add_count("--threads", std::move(help), threads, kMostThreads);
 }
 
+void declare_loss(Flags& flags, Loss& loss) {
+  flags.add_setter("--loss", "NAME",
+                   "cross-entropy (default), mse for numeric targets,\n"
+                   "or reconstruct for an autoencoder",
+                   [&loss](const std::string& text) {
+                     const std::vector<std::string> names = {"cross-entropy", "mse", "reconstruct"};
+                     const auto found = std::ranges::find(names, lower_case(text));
+                     if (found == names.end())
+                       refuse("there is no loss '{}'; there are {}", text, listed(names));
+                     loss = static_cast<Loss>(found - names.begin());
+                   });
+}
+
 void declare_preprocessing(Flags& flags, Preprocessing& preprocessing) {
   const auto add = [&](const std::string& name, const char* value_name, const char* help) {
     flags.add_setter("--" + name, value_name, help,

@@ -35,6 +35,11 @@ void Report::notes(const std::vector<std::string>& sentences) {
 
 void Report::failure(std::string_view message) { remarks_ += remark("failed", message); }
 
+void Report::announce(std::string_view line) {
+  clear_progress();
+  std::fputs((escaped(line) + '\n').c_str(), stderr);
+}
+
 Progress Report::progress() {
   if (isatty(STDERR_FILENO) == 0) return {};
   return [this](std::string_view stage, int64_t done, int64_t total) {

@@ -36,6 +36,9 @@ class Report {
   /// Likewise: why a check has failed.
   void failure(std::string_view message);
 
+  /// Goes to standard error at once.
+  void announce(std::string_view line);
+
   /// Draws a bar on standard error, if that is a terminal.
   Progress progress();
   void clear_progress();

@@ -33,7 +33,7 @@ std::string for_each_mac(int64_t instructions, int64_t macs) {
 }  // namespace
 
 Flags::Flag& TargetFlags::declare(Flags& flags, const std::string& for_host,
-                                  std::string_view remark) {
+                                  std::string_view remark, std::string_view without_ram) {
   std::vector<std::string> names = {"host"};
   for (const std::string_view name : target_names()) names.emplace_back(name);
   flags.start_group("Microcontrollers");
@@ -46,10 +46,11 @@ Flags::Flag& TargetFlags::declare(Flags& flags, const std::string& for_host,
         }
         target_.name = name == "host" ? for_host : name;
       });
-  flags.add_setter("--ram", "SIZE",
-                   "The most RAM, input and stack included: 36000, 64K or 1M\n"
-                   "(default: the least that is within 3% of the best speed)",
-                   [this](const std::string& text) { target_.ram_bytes = size_in_bytes(text); });
+  flags.add_setter(
+      "--ram", "SIZE",
+      fmt::format("The most RAM, input and stack included: 36000, 64K or 1M\n(default: {})",
+                  without_ram),
+      [this](const std::string& text) { target_.ram_bytes = size_in_bytes(text); });
   flags.add_setter("--input", "whole|rows", "With rows, a callback gives the image row by row",
                    [this](const std::string& text) {
                      const std::string mode = lower_case(text);
@@ -63,6 +64,11 @@ Flags::Flag& TargetFlags::declare(Flags& flags, const std::string& for_host,
 
 void TargetFlags::declare(Flags& flags) { declare(flags, "", "\n(default: host)"); }
 void TargetFlags::declare_required(Flags& flags) { declare(flags, "portable", "").required(); }
+
+void TargetFlags::declare_for_training(Flags& flags) {
+  target_.name = "cortex-m7";
+  declare(flags, target_.name, "\n(default: host, which counts the RAM of cortex-m7)", "no limit");
+}
 
 std::optional<Target> TargetFlags::chosen() const {
   if (!target_.name.empty()) return target_;
@@ -89,10 +95,10 @@ void report_firmware(const FirmwareReport& firmware, const Target& target, Figur
     report.json["instructions"] = firmware.instructions;
     report.json["live_macs"] = firmware.macs;
   }
-  table.add_row({"RAM", fmt::format("{}{} bytes: {} of arena, {} of stack", bound,
-                                    with_commas(firmware.ram_bytes()),
-                                    with_commas(firmware.arena_bytes),
-                                    with_commas(firmware.stack_bytes))});
+  table.add_row(
+      {"RAM",
+       fmt::format("{}{} bytes: {} of arena, {} of stack", bound, with_commas(firmware.ram_bytes()),
+                   with_commas(firmware.arena_bytes), with_commas(firmware.stack_bytes))});
   table.add_row({"least --ram", counted(firmware.least_ram_bytes, "byte")});
   table.add_row({"fullest layer", firmware.fullest_layer});
   table.add_row({"flash", bound + counted(firmware.flash_bytes, "byte")});

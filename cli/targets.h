@@ -16,12 +16,16 @@ class TargetFlags {
   void declare(Flags& flags);
   /// For one that only makes firmware. The host's is the portable one.
   void declare_required(Flags& flags);
+  /// For training, which on the host counts the RAM of a Cortex-M7.
+  void declare_for_training(Flags& flags);
 
   /// Nothing for the host, for which it refuses --ram and --input rows.
   std::optional<Target> chosen() const;
 
  private:
-  Flags::Flag& declare(Flags& flags, const std::string& for_host, std::string_view remark);
+  Flags::Flag& declare(
+      Flags& flags, const std::string& for_host, std::string_view remark,
+      std::string_view without_ram = "the least that is within 3% of the best speed");
 
   Target target_{.name = ""};
 };

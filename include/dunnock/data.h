@@ -63,6 +63,10 @@ class Samples {
   const std::vector<std::string>& classes() const;
   /// An index into classes().
   int label(int64_t index) const;
+  /// Its row of an array `y`, or its label as a number. Refuses a sample that has neither.
+  std::vector<float> targets(int64_t index) const;
+  /// For an image file, the axis of the input that runs from left to right.
+  std::optional<size_t> width_axis(int64_t index) const;
 
   /// What to store in a model that was fitted to these samples.
   const Preprocessing& preprocessing() const;

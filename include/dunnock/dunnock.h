@@ -9,4 +9,5 @@
 #include "dunnock/inspect.h"
 #include "dunnock/model.h"
 #include "dunnock/quantize.h"
+#include "dunnock/train.h"
 #include "dunnock/verify.h"

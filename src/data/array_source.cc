@@ -206,6 +206,12 @@ Source source_of_named(const File& file, const Arrays& arrays, const std::string
   if (file.kind == FileKind::kNpz && source.count > 1) {
     opened.arrays = std::make_shared<const Arrays>(arrays);
   }
+  if (y && !arrays.at(*y).is_text() && source.count > 0) {
+    source.read_targets = [opened, key = *y,
+                           width = arrays.at(*y).size() / source.count](int64_t index) {
+      return arrays_in(opened).at(key).read(index * width, {width});
+    };
+  }
   source.read = [opened, keys, cuts](int64_t index) {
     Arrays held = arrays_in(opened);
     std::vector<Tensor> inputs(keys.size());

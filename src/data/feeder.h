@@ -29,6 +29,7 @@ class Feeder {
   /// Refuses unless it is clear how images become the input. It must precede from_image().
   void prepare_for_images();
   Tensor from_image(Image image) const;
+  size_t width_axis() const { return input_.shape.size() - (frame_.value().is_planar ? 1 : 2); }
 
   /// Refuses unless it is clear how such numbers become the input.
   void check_values(DType dtype) const;

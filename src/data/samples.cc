@@ -168,6 +168,30 @@ const std::vector<std::string>& Samples::classes() const { return contents_->cla
 int Samples::label(int64_t index) const { return contents_->items[chosen_.at(index)].label; }
 const Preprocessing& Samples::preprocessing() const { return contents_->preprocessing; }
 
+std::vector<float> Samples::targets(int64_t index) const {
+  const Contents::Item& item = contents_->items[chosen_.at(index)];
+  std::vector<float> targets;
+  if (item.source->read_targets) {
+    const Tensor row = item.source->read_targets(item.index);
+    for (int64_t i = 0; i < row.size(); ++i) targets.push_back(static_cast<float>(row.get(i)));
+  } else if (has_labels()) {
+    std::string text = classes()[item.label];
+    std::ranges::replace(text, ',', '.');
+    targets = {parse_float(text).value_or(NAN)};
+  }
+  if (targets.empty()) {
+    refuse("{}: has no targets. Add an array y to an .npz, or name a CSV's --label-column",
+           name(index));
+  }
+  if (!std::ranges::all_of(targets, [](float target) { return std::isfinite(target); }))
+    refuse("{}: its target is not a finite number", name(index));
+  return targets;
+}
+
+std::optional<size_t> Samples::width_axis(int64_t index) const {
+  return contents_->items[chosen_.at(index)].source->width_axis;
+}
+
 template <typename Predicate>
 Samples Samples::where(Predicate&& is_kept) const {
   Samples kept = *this;

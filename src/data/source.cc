@@ -11,6 +11,7 @@ Source source_of_image(const File& file, Feeder& feeder) {
   feeder.prepare_for_images();
   Source source = Source::of(file);
   source.has_pixels = true;
+  source.width_axis = feeder.width_axis();
   source.read = [file, &feeder](int64_t) {
     std::vector<Tensor> inputs;
     inputs.push_back(feeder.from_image(decode_image(file.load().bytes)));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +22,10 @@ struct Source {
   /// Windows of one recording, which a hold-out must not part.
   bool is_recording = false;
   bool has_pixels = false;
+  /// Set for an image file.
+  std::optional<size_t> width_axis;
+  /// The numbers that an array holds for a sample. May be empty.
+  std::function<Tensor(int64_t)> read_targets;
   /// One tensor for each feeder. It refers to the feeders, and any thread may call it.
   std::function<std::vector<Tensor>(int64_t)> read;
 

@@ -10,10 +10,8 @@
 
 namespace dunnock {
 
-void run_samples(const Model& model, const Samples& samples, const EvaluateOptions& options,
-                 std::string_view stage,
-                 const std::function<void(int64_t, const std::vector<Tensor>&)>& take) {
-  const int64_t total = samples.size();
+void for_each_sample(int64_t total, const EvaluateOptions& options, std::string_view stage,
+                     const std::function<void(int64_t)>& visit) {
   std::atomic<int64_t> next = 0;
   std::atomic<int64_t> done = 0;
   std::mutex failure_mutex;
@@ -21,11 +19,9 @@ void run_samples(const Model& model, const Samples& samples, const EvaluateOptio
   int64_t failed_sample = total;
 
   const auto work = [&](const Progress& progress) {
-    std::vector<Tensor> outputs;
     for (int64_t sample = next++; sample < total; sample = next++) {
       try {
-        model.run(samples.read(sample), outputs);
-        take(sample, outputs);
+        visit(sample);
         const int64_t finished = ++done;
         if (progress && finished < total) progress(stage, finished, total);
       } catch (...) {
@@ -45,6 +41,13 @@ void run_samples(const Model& model, const Samples& samples, const EvaluateOptio
   }
   if (failure) std::rethrow_exception(failure);
   if (options.progress) options.progress(stage, total, total);
+}
+
+void run_samples(const Model& model, const Samples& samples, const EvaluateOptions& options,
+                 std::string_view stage,
+                 const std::function<void(int64_t, const std::vector<Tensor>&)>& take) {
+  for_each_sample(samples.size(), options, stage,
+                  [&](int64_t sample) { take(sample, model.run(samples.read(sample))); });
 }
 
 }  // namespace dunnock

@@ -9,8 +9,12 @@
 
 namespace dunnock {
 
-/// Decodes and runs each sample, and hands its index and outputs to `take`, which several threads
-/// call at once. If samples fail, the failure of the first of them is thrown.
+/// Visits the numbers below `total` on several threads. If visits fail, the failure of the first of
+/// them is thrown.
+void for_each_sample(int64_t total, const EvaluateOptions& options, std::string_view stage,
+                     const std::function<void(int64_t)>& visit);
+
+/// Decodes and runs each sample in that way, and hands its index and outputs to `take`.
 void run_samples(const Model& model, const Samples& samples, const EvaluateOptions& options,
                  std::string_view stage,
                  const std::function<void(int64_t, const std::vector<Tensor>&)>& take);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/error.h"
 #include "graph/reference.h"
 #include "graph/training/gradient_rules.h"
 
@@ -69,10 +70,14 @@ void update_layer(const TrainingGraph& graph, const TrainedLayer& layer, const L
 }  // namespace
 
 std::vector<int32_t> target_codes(const TrainingGraph& graph, std::span<const float> targets) {
-  const Encoding& encoding = graph.forward[graph.objective.output].encoding;
+  const Value& output = graph.forward[graph.objective.output];
+  if (std::ssize(targets) != output.size())
+    refuse("there are {} targets, but the model has {} outputs", targets.size(), output.size());
+  const Encoding& encoding = output.encoding;
   std::vector<int32_t> codes;
   codes.reserve(targets.size());
   for (const float target : targets) {
+    if (!std::isfinite(target)) refuse("a target is not a finite number");
     const double code = double{target} / encoding.scale() + encoding.zero_point();
     codes.push_back(static_cast<int32_t>(
         std::lround(std::ldexp(std::clamp(code, -0x1p20, 0x1p20), firmware::kTargetBits))));

@@ -68,7 +68,7 @@ struct TrainedLayer {
   Deltas biases;
   int32_t bias_shift = 0;
   /// In the order of the weight tensor, less the input channels that do not train. They are int16
-  /// in a classifier, and else int8.
+  /// in the last layer of all but an autoencoder, and else int8.
   Deltas weights;
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "graph/print.h"
+#include "graph/training/gradient_rules.h"
 #include "passes/pipeline.h"
 #include "passes/training/differentiate.h"
 #include "passes/traits.h"
@@ -17,6 +18,7 @@ constexpr float kLogitScale = 0.1875F;
 constexpr int32_t kLogitZeroPoint = -32;
 
 int last_layer_of(const Graph& graph) {
+  expect_one_output(graph);
   const auto last = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(), has_weights);
   if (last == graph.nodes.rend()) refuse("the model has no convolution or dense layer to train");
   if (!is_int8(graph[last->output])) refuse("its last layer, '{}', is not int8", last->name);
@@ -68,10 +70,13 @@ float fresh_weight_scale(const Graph& graph, const Node& layer, float span) {
   return span / (4096 * std::sqrt(inputs) * graph[layer.inputs[0]].encoding.scale());
 }
 
+/// The same real numbers as `int8`, in the type of `old`.
+Encoding in_type_of(const Encoding& old, const Encoding& int8) {
+  return {old.dtype, int8.scales, {int8.zero_point() + old.codes().lowest + 128}};
+}
+
 Graph with_new_last_layer(Graph graph, int64_t outputs, const Encoding& encoding,
                           bool keeps_softmax) {
-  if (graph.outputs.size() != 1)
-    refuse("the model has {} outputs, but training takes a model with one", graph.outputs.size());
   const int index = last_layer_of(graph);
   const int64_t old_outputs = graph[graph.nodes[index].output].shape.back();
   resize_layer(graph, index, 0, outputs,
@@ -91,7 +96,7 @@ Graph with_new_last_layer(Graph graph, int64_t outputs, const Encoding& encoding
     Encoding& own = graph[node.output].encoding;
     if (is_after_softmax || !own.is_quantized()) continue;
     node.clamp = {};
-    own = {own.dtype, encoding.scales, {encoding.zero_point() + own.codes().lowest + 128}};
+    own = in_type_of(own, encoding);
   }
   reshape_tail(graph, index, old_outputs, outputs);
   return normalize(std::move(graph));
@@ -108,6 +113,25 @@ Graph with_new_classifier(Graph graph, int64_t classes) {
 
 Graph with_new_regressor(Graph graph, int64_t outputs, float min, float max) {
   return with_new_last_layer(std::move(graph), outputs, int8_encoding_for(min, max), false);
+}
+
+Graph with_output_range(Graph graph, float min, float max) {
+  const std::span<Node> tail = std::span(graph.nodes).subspan(last_layer_of(graph));
+  const auto only_converts = [](const Node& node) {
+    return node.is<Identity>() || node.is<Reshape>();
+  };
+  const Encoding old = graph[tail[0].output].encoding;
+  const float lowest = static_cast<float>(INT8_MIN - old.zero_point()) * old.scale();
+  const float highest = lowest + 255 * old.scale();
+  const bool is_linear =
+      !mask_of(graph, tail[0]) && std::all_of(tail.begin() + 1, tail.end(), only_converts);
+  if (!is_linear || (min >= lowest && max <= highest)) return graph;
+  const Encoding wider = int8_encoding_for(std::min(min, lowest), std::max(max, highest));
+  for (const Node& node : tail) {
+    Encoding& own = graph[node.output].encoding;
+    if (own.is_quantized()) own = in_type_of(own, wider);
+  }
+  return graph;
 }
 
 Graph with_more_classes(Graph graph, int64_t added) {

@@ -17,4 +17,7 @@ Graph with_more_classes(Graph graph, int64_t added);
 /// For numeric targets: a last layer of zeros with `outputs` outputs in [min, max].
 Graph with_new_regressor(Graph graph, int64_t outputs, float min, float max);
 
+/// Widens the codes of a linear last layer, if they do not span [min, max].
+Graph with_output_range(Graph graph, float min, float max);
+
 }  // namespace dunnock::training

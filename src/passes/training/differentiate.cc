@@ -220,6 +220,8 @@ std::vector<int> trainable_layers(const Graph& graph, Loss loss) {
 }
 
 TrainingGraph differentiate(Graph graph, const Selection& selection, const Recipe& recipe) {
+  if (recipe.accumulation < 1)
+    refuse("an update needs at least 1 sample, not {}", recipe.accumulation);
   const Objective objective = objective_of(graph, recipe.loss);
   const std::vector<int> obstacles = find_obstacles(graph, objective.output);
   const int last_layer = trainable_layers(graph, recipe.loss).back();

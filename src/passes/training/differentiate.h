@@ -25,6 +25,9 @@ struct Recipe {
   bool uses_qas = true;
 };
 
+/// Refuses a model with several.
+void expect_one_output(const Graph& graph);
+
 /// Refuses a model that the loss does not fit.
 Objective objective_of(const Graph& graph, Loss loss);
 

@@ -36,9 +36,13 @@ ValueId input_codes(const Graph& graph, const Uses& uses) {
 
 }  // namespace
 
-Objective objective_of(const Graph& graph, Loss loss) {
+void expect_one_output(const Graph& graph) {
   if (graph.outputs.size() != 1)
     refuse("the model has {} outputs, but training takes a model with one", graph.outputs.size());
+}
+
+Objective objective_of(const Graph& graph, Loss loss) {
+  expect_one_output(graph);
   const Uses uses(graph);
   Objective objective{.loss = loss, .output = loss_operand(graph, uses, loss)};
   objective.input = objective.output;

@@ -59,13 +59,13 @@ void prepare_updates(const TrainingGraph& graph, double share, double scale_per_
                      TrainedLayer& layer) {
   const Node& node = graph.forward.nodes[layer.node];
   const LayerShape shape(graph.forward, node);
-  const bool is_classifier = graph.layers.empty() && graph.objective.loss == Loss::kCrossEntropy;
+  const bool is_head = graph.layers.empty() && graph.objective.loss != Loss::kReconstruct;
   if (share > 0) layer.input_channels = strongest_channels(graph.forward, node, share);
   layer.bias_shift = bias_shift_of(graph.forward, node);
   layer.biases = {.count = shape.output.channels, .element_bytes = 2};
   layer.weights = {
       .count = std::ssize(layer.input_channels) * shape.window.taps() * shape.group_outputs(),
-      .element_bytes = is_classifier ? 2 : 1};
+      .element_bytes = is_head ? 2 : 1};
 
   // The sums give the gradient by the codes. QAS divides it by the square of each code's unit.
   const double input_scale = graph.forward[node.inputs[0]].encoding.scale();

@@ -1,0 +1,60 @@
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/files.h"
+#include "dunnock/plan.h"
+
+namespace dunnock {
+namespace {
+
+using PlanJson = nlohmann::ordered_json;
+
+TrainingPlan parse_plan(const std::string& text) {
+  constexpr size_t kMostBytes = 1 << 20;
+  if (text.size() > kMostBytes) refuse("has {} bytes, but a plan has at most 1 MiB", text.size());
+  PlanJson json;
+  try {
+    json = PlanJson::parse(text);
+  } catch (const PlanJson::exception& error) {
+    const std::string_view message = error.what();
+    refuse("is not JSON: {}", message.substr(message.find("] ") + 2));
+  }
+  if (!json.is_object()) refuse(R"(a plan is a JSON object with "biases_from" and "weights")");
+
+  TrainingPlan plan;
+  for (const auto& [key, value] : json.items()) {
+    if (key != "biases_from" && key != "weights")
+      refuse(R"(has the key "{}", but a plan has only "biases_from" and "weights")", key);
+    if (value.is_null()) continue;
+    if (key == "biases_from") {
+      if (!value.is_string()) refuse(R"("biases_from" has to be the name of a layer)");
+      plan.biases_from = value;
+      continue;
+    }
+    if (!value.is_object()) refuse(R"("weights" has to be an object such as {{"conv7": 0.5}})");
+    for (const auto& [layer, share] : value.items()) {
+      if (!share.is_number()) refuse("the share of '{}' has to be a number such as 0.5", layer);
+      plan.weights.emplace_back(layer, share);
+    }
+  }
+  return plan;
+}
+
+}  // namespace
+
+TrainingPlan TrainingPlan::load(const std::filesystem::path& path) {
+  const std::string text = read_file(path);
+  return within(path.string(), [&] { return parse_plan(text); });
+}
+
+void TrainingPlan::save(const std::filesystem::path& path) const { write_file(path, to_json()); }
+
+std::string TrainingPlan::to_json() const {
+  PlanJson json;
+  if (!biases_from.empty()) json["biases_from"] = biases_from;
+  json["weights"] = PlanJson::object();
+  for (const auto& [layer, share] : weights) json["weights"][layer] = share;
+  return json.dump(2, ' ', false, PlanJson::error_handler_t::replace) + "\n";
+}
+
+}  // namespace dunnock

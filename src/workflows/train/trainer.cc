@@ -1,0 +1,126 @@
+#include "dunnock/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "cpu/training/host_learner.h"
+#include "dunnock/preprocessing.h"
+#include "passes/training/classifier.h"
+#include "passes/training/selection.h"
+#include "workflows/model_state.h"
+#include "workflows/train/results.h"
+
+namespace dunnock {
+namespace {
+
+Model with_classifier(const Model& model, Graph graph, std::vector<std::string> classes) {
+  if (classes.size() < 2) refuse("a classifier needs at least 2 classes, not {}", classes.size());
+  std::set<std::string> seen;
+  for (const std::string& name : classes) {
+    if (!seen.insert(lower_case(name)).second) refuse("the class '{}' is named twice", name);
+  }
+  Preprocessing preprocessing = model.preprocessing();
+  preprocessing.classes = std::move(classes);
+  preprocessing.store_in(graph.metadata);
+  return model_of(std::move(graph), model.options());
+}
+
+}  // namespace
+
+Model with_new_classes(const Model& model, const std::vector<std::string>& classes) {
+  const int64_t count = std::max<int64_t>(std::ssize(classes), 1);
+  return with_classifier(model, training::with_new_classifier(model.state().graph(), count),
+                         classes);
+}
+
+Model with_added_classes(const Model& model, const std::vector<std::string>& classes) {
+  const Graph& graph = model.state().graph();
+  std::vector<std::string> all = model.preprocessing().classes;
+  if (std::ssize(all) != training::class_count(graph)) {
+    refuse("to add classes, the model's own {} need names. Give them in order with --classes",
+           training::class_count(graph));
+  }
+  all.insert(all.end(), classes.begin(), classes.end());
+  return with_classifier(model, training::with_more_classes(graph, std::ssize(classes)), all);
+}
+
+struct Trainer::Implementation {
+  training::TrainingGraph graph;
+  RunOptions run_options;
+  std::unique_ptr<training::Learner> learner;
+  uint32_t seed;
+  float rate = 1e-3F;
+
+  int64_t outputs() const { return graph.forward[graph.objective.output].size(); }
+
+  void expect_loss(Loss loss) const {
+    constexpr std::array kTakes = {"an input and a label", "an input and targets", "only an input"};
+    if (loss != graph.objective.loss)
+      refuse("with this trainer's loss, a step takes {}",
+             kTakes[static_cast<size_t>(graph.objective.loss)]);
+  }
+
+  double step(const Tensor& input, int label, std::span<const int32_t> targets) const {
+    const Value& wanted = graph.forward[graph.forward.inputs[0]];
+    if (input.dtype() != wanted.encoding.dtype || input.shape() != wanted.shape) {
+      refuse("the input is {}{}, but a step takes {}{}", name_of(input.dtype()),
+             to_string(input.shape()), name_of(wanted.encoding.dtype), to_string(wanted.shape));
+    }
+    const firmware::LossResult loss = learner->step({&input, 1}, {label, targets, rate, seed});
+    return static_cast<double>(loss.total) * graph.objective.unit;
+  }
+};
+
+Trainer::Trainer(const Model& model, const TrainerOptions& options) {
+  const Graph& graph = model.state().graph();
+  if (graph.inputs.size() != 1)
+    refuse("the model has {} inputs, but a Trainer takes a model with one", graph.inputs.size());
+  const training::Selection selection = options.plan
+                                            ? training::selection_of(graph, *options.plan)
+                                            : training::full_selection(graph, options.loss);
+  training::TrainingGraph differentiated =
+      training::differentiate(graph, selection, {options.loss, options.accumulation});
+  auto learner = cpu::host_learner(differentiated, model.state().engine_options());
+  implementation_ = std::make_unique<Implementation>(
+      Implementation{std::move(differentiated), model.options(), std::move(learner), options.seed});
+}
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+void Trainer::set_rate(float rate) {
+  if (!std::isfinite(rate) || rate < 0) refuse("the rate is {}, but must be 0 or more", rate);
+  implementation_->rate = rate;
+}
+
+double Trainer::step(const Tensor& input, int label) {
+  implementation_->expect_loss(Loss::kCrossEntropy);
+  if (label < 0 || label >= implementation_->outputs())
+    refuse("the label is {}, but the model has {} classes", label, implementation_->outputs());
+  return implementation_->step(input, label, {});
+}
+
+double Trainer::step(const Tensor& input, std::span<const float> targets) {
+  implementation_->expect_loss(Loss::kMeanSquaredError);
+  return implementation_->step(input, 0, training::target_codes(implementation_->graph, targets));
+}
+
+double Trainer::step(const Tensor& input) {
+  implementation_->expect_loss(Loss::kReconstruct);
+  return implementation_->step(input, 0, {});
+}
+
+Model Trainer::model() const {
+  return trained_model(implementation_->graph, implementation_->learner->state(),
+                       implementation_->run_options);
+}
+
+std::string Trainer::weights_sha256() const {
+  return dunnock::weights_sha256(implementation_->learner->state());
+}
+
+}  // namespace dunnock
