@@ -95,12 +95,20 @@ void copy_views(const StridedView& from, const StridedView& to, int64_t element_
       }
     }
   }
-  // The longest remaining axis goes into each copy, which keeps the list short.
+  // One axis goes into each copy: a long one, to keep the list short, and of those the densest.
+  constexpr int64_t kLongEnough = 16;
+  const auto merit = [&](size_t axis) {
+    return std::pair(std::min(shape[axis], kLongEnough),
+                     -std::abs(from.strides[axis]) - std::abs(to.strides[axis]));
+  };
   Copy copy{.bytes = run * element_bytes};
-  if (const auto longest = std::max_element(shape.begin(), shape.end()); longest != shape.end()) {
-    copy.count = std::exchange(*longest, 1);
-    copy.from_stride = from.strides[longest - shape.begin()] * element_bytes;
-    copy.to_stride = to.strides[longest - shape.begin()] * element_bytes;
+  if (!shape.empty()) {
+    size_t best = 0;
+    for (size_t axis = 1; axis < shape.size(); ++axis)
+      best = merit(axis) > merit(best) ? axis : best;
+    copy.count = std::exchange(shape[best], 1);
+    copy.from_stride = from.strides[best] * element_bytes;
+    copy.to_stride = to.strides[best] * element_bytes;
   }
   outer_to.shape = shape;
   std::vector<int64_t> targets;
