@@ -65,7 +65,7 @@ Examples:
   }
 
   Status run(Report& report) override {
-    const Model model = Model::load(model_path_, {.isa = isa_});
+    const Model model = for_one_sample(Model::load(model_path_, {.isa = isa_}));
     const Samples all = samples_for(model, Dataset::open(data_path_), preprocessing_);
     const Evaluation evaluation =
         evaluate(model, part_of(all).choose(limit_, seed_), {threads_, report.progress()});

@@ -36,6 +36,10 @@ struct Evaluation {
   int64_t samples() const { return std::ssize(labels); }
 };
 
+/// A model that was exported for a fixed batch of several independent samples, made to take one.
+/// Any other model is returned as it is.
+Model for_one_sample(const Model& model);
+
 /// The samples of `data` for `model`, prepared by `overrides` and else as the model says.
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides = {});
 

@@ -32,4 +32,29 @@ bool has_independent_samples(const Graph& graph) {
          std::all_of(graph.outputs.begin(), graph.outputs.end(), is_per_sample);
 }
 
+std::optional<Graph> for_one_sample(const Graph& graph) {
+  if (graph.inputs.empty() || graph[graph.inputs[0]].shape.size() < 2) return std::nullopt;
+  const int64_t batch = graph[graph.inputs[0]].shape[0];
+  if (batch < 2) return std::nullopt;
+
+  Graph single = graph;
+  single.has_free_batch = true;
+  for (Node& node : single.nodes) {
+    if (!node.is<Reshape>() || graph[node.output].shape.empty()) continue;
+    Shape& shape = node.as<Reshape>()->shape = graph[node.output].shape;
+    shape[0] = -1;
+  }
+  try {
+    single = with_batch(std::move(single), 1);
+    const Graph restored = with_batch(single, batch);
+    const bool comes_back =
+        std::ranges::equal(restored.values, graph.values, {}, &Value::shape, &Value::shape);
+    if (comes_back && has_independent_samples(single)) return single;
+  } catch (const Error&) {
+    // Something in the graph has the batch size built in.
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
 }  // namespace dunnock

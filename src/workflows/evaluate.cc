@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "data/classes.h"
 #include "data/feeder.h"
+#include "graph/batch.h"
 #include "workflows/class_order.h"
 #include "workflows/model_state.h"
 #include "workflows/run_samples.h"
@@ -83,6 +84,13 @@ void check_classes(const Model& model, const std::vector<std::string>& classes) 
 }
 
 }  // namespace
+
+Model for_one_sample(const Model& model) {
+  std::optional<Graph> single = for_one_sample(model.state().graph());
+  if (!single) return model;
+  return Model(std::make_shared<ModelState>(std::move(*single), model.options(),
+                                            model.state().file_bytes()));
+}
 
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides) {
   check_classes(model, overrides.classes);

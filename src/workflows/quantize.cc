@@ -57,9 +57,10 @@ void add_score(Quantized& result, const Model& original, const Split& split,
 
 }  // namespace
 
-Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options) {
+Quantized quantize(const Model& original, const Dataset& data, const QuantizeOptions& options) {
   if (options.calibration_samples < 1)
     refuse("calibration needs at least 1 sample, not {}", options.calibration_samples);
+  const Model model = for_one_sample(original);
   const Samples samples = samples_for(model, data, options.preprocessing);
   const Split split = samples.split(options.seed);
   const Samples fitted = split.fit.choose(options.calibration_samples, options.seed);
@@ -86,6 +87,12 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
                     counted(fitted.size(), "sample")));
   }
   if (options.scored_samples > 0) add_score(result, model, split, options);
+  if (&model.state() != &original.state()) {
+    Graph fixed = with_batch(result.model.state().graph(), original.inputs()[0].shape[0]);
+    fixed.has_free_batch = false;
+    result.model = model_of(std::move(fixed), model.options());
+    report.bytes_after = std::ssize(result.model.to_onnx());
+  }
   return result;
 }
 

@@ -5,6 +5,7 @@ import tarfile
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from PIL import Image
@@ -160,3 +161,12 @@ def test_a_missed_accuracy_budget_fails(dunnock, tmp_path):
     dunnock(*arguments, "--max-drop", 50, "-o", tmp_path / "small.onnx")
     result = dunnock(*arguments, "--max-drop", 1, "-o", tmp_path / "small.onnx", status=1)
     assert "50.00 points" in result.stderr
+
+
+def test_a_model_exported_for_a_fixed_batch_is_scored_and_quantized(dunnock, tmp_path, photos):
+    model, small = colour_classifier(tmp_path, batch=4), tmp_path / "small.onnx"
+    dunnock("quantize", model, "--data", photos, *FLAGS, "-o", small)
+    assert onnx.load(small).graph.input[0].type.tensor_type.shape.dim[0].dim_value == 4
+    for path in (model, small):
+        result = dunnock.json("eval", path, "--data", photos, *FLAGS)
+        assert result["accuracy"] == pytest.approx(100 * 17 / 18)

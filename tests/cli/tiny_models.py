@@ -33,14 +33,14 @@ def dense(folder, weights):
     return save(folder / "dense.onnx", nodes, inputs, outputs, {"w": weights.astype(np.float32)})
 
 
-def colour_classifier(folder):
+def colour_classifier(folder, batch="N"):
     """Scores an 8x8 image as red, green or blue."""
     nodes = [
         helper.make_node("Conv", ["in", "w"], ["mixed"]),
         helper.make_node("GlobalAveragePool", ["mixed"], ["means"]),
         helper.make_node("Flatten", ["means"], ["out"]),
     ]
-    inputs, outputs = {"in": (np.float32, ["N", 3, 8, 8])}, {"out": (np.float32, ["N", 3])}
+    inputs, outputs = {"in": (np.float32, [batch, 3, 8, 8])}, {"out": (np.float32, [batch, 3])}
     weights = np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1)
     return save(folder / "colours.onnx", nodes, inputs, outputs, {"w": weights})
 
