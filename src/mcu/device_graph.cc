@@ -8,6 +8,9 @@
 namespace dunnock::mcu {
 namespace {
 
+/// Far beyond any microcontroller, and well within the kernels' 32-bit indices.
+constexpr int64_t kMostTensorBytes = 64 << 20;
+
 bool is_dropped_edge(const Value& outer, const Value& inner) {
   return !outer.is_quantized() && !inner.is_constant() &&
          (inner.is_quantized() || outer.encoding.dtype == DType::kFloat16);
@@ -52,12 +55,19 @@ void drop_output_edges(Graph& graph) {
   std::erase_if(graph.nodes, [&](const Node& node) { return is_dropped[node.output]; });
 }
 
+/// By turning its input channels last, or by giving it four axes.
+bool only_makes_image(const Graph& graph, const Node& node) {
+  const bool reshapes = node.is<Reshape>() && graph[node.output].shape.size() == 4;
+  return (reshapes || node.op == Op(Transpose{{0, 2, 3, 1}})) && node.clamp.is_open() &&
+         graph[node.inputs[0]].encoding == graph[node.output].encoding;
+}
+
 void check_rows_input(const Graph& graph) {
-  const Shape& shape = graph[graph.inputs.at(0)].shape;
-  if (graph.inputs.size() != 1 || shape.size() != 4 || shape[0] != 1) {
-    refuse("only a model whose one input is one image can read it by rows, but this one has {}",
-           graph.inputs.size() == 1 ? "an input of the shape " + to_string(shape)
-                                    : fmt::format("{} inputs", graph.inputs.size()));
+  constexpr std::string_view kRule = "only a model whose one input is one image can read it by rows";
+  if (graph.inputs.size() != 1) refuse("{}, but this one has {} inputs", kRule, graph.inputs.size());
+  const Shape& shape = graph[graph.inputs[0]].shape;
+  if (shape.size() != 4 || shape[0] != 1) {
+    refuse("{}, but this one has an input of the shape {}", kRule, to_string(shape));
   }
 }
 
@@ -69,6 +79,9 @@ void check_types(const Graph& graph) {
     if (!value.is_constant() && !(value.is_quantized() ? is_code : dtype == DType::kFloat32)) {
       refuse("the tensor '{}' is {}, but firmware computes in float32 and quantized int8",
              value.name, to_string(value.encoding));
+    }
+    if (value.bytes() > kMostTensorBytes) {
+      refuse("the tensor '{}' has {} bytes, but firmware takes none above {}", value.name, value.bytes(), kMostTensorBytes);
     }
     if (value.size() == 0)
       refuse("the tensor '{}' is empty, which firmware cannot hold", value.name);
@@ -90,8 +103,7 @@ Graph device_graph(Graph model, bool input_by_rows) {
   drop_output_edges(model);
   if (input_by_rows) {
     drop_input_edges(model, [&](const Node& node) {
-      return node.op == Op(Transpose{{0, 2, 3, 1}}) && node.clamp.is_open() &&
-             model[node.inputs[0]].encoding == model[node.output].encoding;
+      return only_makes_image(model, node);
     });
     check_rows_input(model);
   }

@@ -151,6 +151,9 @@ Firmware plan_firmware(const Graph& model, const Target& target) {
                     *target.ram_bytes, firmware.least_ram_bytes, layer.name, layer.operation),
         firmware.least_ram_bytes);
   }
+  if (schedule->arena_bytes > INT32_MAX / 2) {
+    refuse("the model needs {} bytes of RAM, which is too much for firmware", schedule->arena_bytes);
+  }
   firmware.schedule = *schedule;
   planner.build_kernels(firmware.schedule);
   ensure(stack_bytes_of(firmware) == firmware.stack_bytes, "the band does not change the stack");
