@@ -27,6 +27,7 @@ DUNNOCK_NOINLINE const T* padded_run(const T* row, int32_t left) {
   if (L::Y::is_padded() && row == nullptr) return border;
   const int32_t right = left + L::kRunLength / kChannels;
   const int32_t end = right < L::X::kInput ? right : L::X::kInput;
+  DUNNOCK_KEEP_LOOP
   for (int32_t column = left > 0 ? left : 0; column < end; ++column) {
     L::Core::template copy<kChannels>(row + column * kChannels,
                                       border + (column - left) * kChannels);
@@ -48,6 +49,7 @@ DUNNOCK_INLINE void gather_run(int32_t run, int32_t y, int32_t x, int32_t first,
   const uint32_t starts = has_row && kPixels <= X::kInput ? X::kInput - kPixels + 1 : 0;
   int32_t left = X::position(x, run % kRunsInRow);
   int32_t pixel = first;
+  DUNNOCK_KEEP_LOOP
   do {
     const bool is_inside = !kIsPadded || static_cast<uint32_t>(left) < starts;
     L::Core::template place<L>(
@@ -62,8 +64,10 @@ DUNNOCK_NOINLINE void gather_patches(uint32_t first_pixel) {
   constexpr int32_t kWidth = L::X::kOutput;
   auto y = static_cast<int32_t>(first_pixel / uint32_t{kWidth});
   auto x = static_cast<int32_t>(first_pixel % uint32_t{kWidth});
+  DUNNOCK_KEEP_LOOP
   for (int32_t first = 0; first < L::kTile; first += kWidth - x, x = 0, ++y) {
     const int32_t end = first + kWidth - x < L::kTile ? first + kWidth - x : L::kTile;
+    DUNNOCK_KEEP_LOOP
     for (int32_t run = 0; run < L::kRuns; ++run) gather_run<L>(run, y, x, first, end);
   }
 }
@@ -79,6 +83,7 @@ template <class L>
 DUNNOCK_INLINE void convolve(Rows rows) {
   const int32_t pixels = rows.count() * L::X::kOutput;
   auto* output = L::Output::row(rows.first);
+  DUNNOCK_KEEP_LOOP
   for (int32_t pixel = 0; pixel < pixels; pixel = next_tile(pixel, L::kTile, pixels)) {
     gather_patches<L>(static_cast<uint32_t>(rows.first * L::X::kOutput + pixel));
     L::Core::template multiply<L>(output + pixel * L::kOutputChannels);
@@ -96,6 +101,7 @@ DUNNOCK_INLINE void convolve_pointwise(Rows rows) {
 template <class L>
 DUNNOCK_INLINE void convolve_depthwise(Rows rows) {
   L::Core::template begin_depthwise<L>();
+  DUNNOCK_KEEP_LOOP
   for (int32_t y = rows.first; y < rows.end; ++y) L::Core::template depthwise<L>(y);
   clamp_rows<L>(rows);
 }

@@ -12,7 +12,8 @@ namespace firmware {
 struct Dsp : Portable {
   template <int32_t kCount>
   static DUNNOCK_INLINE void copy(const int8_t* from, int8_t* to) {
-    for (int32_t i = 0; i + 4 <= kCount; i += 4) store(load(from + i), to + i);
+    DUNNOCK_UNROLL
+    for (int32_t i = 0; i < kCount / 4 * 4; i += 4) store(load(from + i), to + i);
     Portable::copy<kCount % 4>(from + kCount / 4 * 4, to + kCount / 4 * 4);
   }
 
@@ -42,30 +43,32 @@ struct Dsp : Portable {
     clamp_codes(codes, count, L::kLowest, L::kHighest);
   }
 
+  /// Runs are padded to whole steps, unless L::kJoinsRuns: short ones, such as those of an RGB
+  /// image, are first put end to end, after the widened patches. They have to come in order.
   template <class L>
   static DUNNOCK_INLINE void place(const int8_t* codes, int32_t pixel, int32_t run) {
-    constexpr int32_t kSteps = steps_in_run<L>();
-    constexpr int32_t kPitch = 2 * L::kTile;
-    uint32_t* to = words<L>() + run * kSteps * kPitch + 2 * pixel;
-    for (int32_t i = 0; i < kSteps / 4; ++i) {
-      widen<kPitch>(codes, to);
-      widen<kPitch>(codes, to);
-      widen<kPitch>(codes, to);
-      widen<kPitch>(codes, to);
+    constexpr int32_t kSteps = (L::kRunLength + 3) / 4;
+    if (L::kJoinsRuns) {
+      copy<4 * kSteps>(codes, joined_runs<L>(pixel) + run * L::kRunLength);
+    } else {
+      widen_steps<L, kSteps>(codes, words<L>() + 2 * (run * kSteps * L::kTile + pixel));
     }
-    if (kSteps % 4 > 0) widen<kPitch>(codes, to);
-    if (kSteps % 4 > 1) widen<kPitch>(codes, to);
-    if (kSteps % 4 > 2) widen<kPitch>(codes, to);
   }
 
   template <class L>
   static DUNNOCK_INLINE void multiply(int8_t* output) {
+    DUNNOCK_KEEP_LOOP
+    for (int32_t pixel = 0; L::kJoinsRuns && pixel < L::kTile; ++pixel) {
+      widen_steps<L, L::kSteps>(joined_runs<L>(pixel), words<L>() + 2 * pixel);
+    }
     multiply<L>(output, Tile<L::kTile>());
   }
 
   template <class L>
   static DUNNOCK_INLINE void pointwise(const int8_t* input, int8_t* output, int32_t pixels) {
+    DUNNOCK_KEEP_LOOP
     for (int32_t first = 0; first < pixels; first = next_tile(first, L::kTile, pixels)) {
+      DUNNOCK_KEEP_LOOP
       for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
         place<L>(input + (first + pixel) * L::kInputChannels, pixel, 0);
       }
@@ -78,7 +81,7 @@ struct Dsp : Portable {
   template <class L>
   static DUNNOCK_INLINE void begin_depthwise() {
     using X = typename L::X;
-    constexpr uint32_t kWidened = static_cast<uint16_t>(L::kPadding) * 0x00010001U;
+    constexpr int32_t kWidened = dsp::twice(L::kPadding);
     constexpr int32_t kColumn = words_in_column<L>();
     constexpr int32_t kRight = X::kPad + L::kColumnsRead;
     if (L::Y::is_padded()) fill<L::kChannelsAtOnce>(L::kPadding, as<int8_t>(words<L>()));
@@ -99,15 +102,17 @@ struct Dsp : Portable {
     const int8_t* rows[unsigned{L::Y::kSize}];
     for (int32_t tap = 0; tap < L::Y::kSize; ++tap) rows[tap] = input_row<L>(y, tap);
     int8_t* output = L::Output::row(y);
+    DUNNOCK_KEEP_LOOP
     for (int32_t first = 0; first < kChannels; first += kAtOnce) {
       const bool is_short = kChannels % kAtOnce != 0 && first + kAtOnce > kChannels;
       const int32_t count = is_short ? kChannels % kAtOnce : kAtOnce;
       // The last channels are widened along with some before them, so as to stay in the row.
       const int32_t again = kChannels > kAtOnce ? kAtOnce - count : 0;
       if (L::kColumnsRead > 0) widen_rows<L>(rows, first - again);
+      DUNNOCK_KEEP_LOOP
       for (int32_t x = 0; x < X::kOutput; x = next_tile(x, L::kTile, X::kOutput)) {
         dsp::depthwise_tile<L::kTile, kPairs, kAtOnce, X::kSize, X::kStride, X::kDilation,
-                            L::kShiftsLeft>(
+                            L::kShiftsLeft, L::kWeightZeroPoint>(
             columns<L>() + x * X::kStride * words_in_column<L>() + again,
             L::constants() + first * kConstants, output + x * kChannels + first, kChannels,
             L::shifts() + first, 2 * L::kZeroPoint + 1, count);
@@ -119,6 +124,7 @@ struct Dsp : Portable {
   static DUNNOCK_INLINE void add(const int8_t* a, const int8_t* b, int8_t* output, int32_t count) {
     const int8_t* const end = output + count;
     constexpr int32_t kAtOnce = L::kRowLength % 4 == 0 ? 4 : 1;
+    DUNNOCK_KEEP_LOOP
     do {
       DUNNOCK_UNROLL
       for (int32_t i = 0; i < kAtOnce; ++i) {
@@ -154,8 +160,13 @@ struct Dsp : Portable {
     return as<uint32_t>(L::Scratch::row(0));
   }
   template <class L>
-  static constexpr int32_t steps_in_run() {
-    return (L::kRunLength + 3) / 4;
+  static DUNNOCK_INLINE uint32_t* patches_end() {
+    return words<L>() + 2 * L::kSteps * L::kTile;
+  }
+  /// A word apart, as the last run is copied in whole words.
+  template <class L>
+  static DUNNOCK_INLINE int8_t* joined_runs(int32_t pixel) {
+    return as<int8_t>(patches_end<L>() + pixel * (L::kSteps + 1));
   }
   template <class L>
   static constexpr int32_t words_in_column() {
@@ -181,7 +192,22 @@ struct Dsp : Portable {
         : "memory");
   }
 
-  static DUNNOCK_NOINLINE void fill_words(uint32_t word, uint32_t* to, int32_t count) {
+  template <class L, int32_t kSteps>
+  static DUNNOCK_INLINE void widen_steps(const int8_t* from, uint32_t* to) {
+    constexpr int32_t kPitch = 2 * L::kTile;
+    DUNNOCK_KEEP_LOOP
+    for (int32_t i = 0; i < kSteps / 4; ++i) {
+      widen<kPitch>(from, to);
+      widen<kPitch>(from, to);
+      widen<kPitch>(from, to);
+      widen<kPitch>(from, to);
+    }
+    if (kSteps % 4 > 0) widen<kPitch>(from, to);
+    if (kSteps % 4 > 1) widen<kPitch>(from, to);
+    if (kSteps % 4 > 2) widen<kPitch>(from, to);
+  }
+
+  static DUNNOCK_NOINLINE void fill_words(int32_t word, uint32_t* to, int32_t count) {
     for (const uint32_t* end = to + count; to != end;) {
       __asm__ volatile("strd %1, %1, [%0], #8\n strd %1, %1, [%0], #8"
                        : "+r"(to)
@@ -212,20 +238,20 @@ struct Dsp : Portable {
 
   template <class L, int32_t kPixels>
   static DUNNOCK_INLINE void multiply(int8_t* output, Tile<kPixels>) {
-    dsp::multiply_tile<kPixels, L::kFirstSteps, L::kLoopSteps, L::kShiftsLeft>(
+    dsp::multiply_tile<kPixels, L::kFirstSteps, L::kLoopSteps, L::kShiftsLeft, L::kWeightZeroPoint>(
         words<L>(), L::constants(), output, L::kOutputChannels, L::shifts(), 2 * L::kZeroPoint + 1,
-        L::kOutputChannels, words<L>() + L::kRuns * steps_in_run<L>() * 2 * kPixels);
+        L::kOutputChannels, patches_end<L>());
   }
 
   /// With one pixel, it is the inputs that stay in registers, for four channels.
   template <class L>
   static DUNNOCK_INLINE void multiply(int8_t* output, Tile<1>) {
-    constexpr int32_t kSteps = L::kRuns * steps_in_run<L>();
     constexpr int32_t kChannels = L::kOutputChannels;
+    DUNNOCK_KEEP_LOOP
     for (int32_t first = 0; first < kChannels; first += 4) {
       int32_t sums[4];
-      dsp::sum_four_channels<L::kFirstSteps, L::kLoopSteps>(
-          words<L>(), L::constants() + first * (kSteps + 1), sums, words<L>() + 2 * kSteps);
+      dsp::sum_four_channels<L::kFirstSteps, L::kLoopSteps, L::kWeightZeroPoint>(
+          words<L>(), L::constants() + first * (L::kSteps + 1), sums, patches_end<L>());
       DUNNOCK_UNROLL
       for (int32_t i = 0; i < 4; ++i) {
         if (kChannels % 4 != 0 && first + i == kChannels) return;
@@ -243,6 +269,7 @@ struct Dsp : Portable {
     constexpr int32_t kAtOnce = L::kChannelsAtOnce;
     constexpr int32_t kSkipped = 4 * (words_in_column<L>() - kAtOnce);
     uint32_t* to = columns<L>() + L::X::kPad * words_in_column<L>();
+    DUNNOCK_KEEP_LOOP
     for (int32_t tap = 0; tap + 1 < L::Y::kSize; tap += 2, rows += 2, to += kAtOnce) {
       dsp::interleave<kAtOnce, true>(start<L>(rows[0], first), start<L>(rows[1], first), to,
                                      L::kColumnsRead, stride<L>(rows[0]), stride<L>(rows[1]),

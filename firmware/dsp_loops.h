@@ -17,6 +17,15 @@
 
 // clang-format off
 
+// Widens two weights, and takes off the zero point that those of older uint8 models have.
+#define DUNNOCK_WIDEN(to, from, rotation, spare)                                            \
+  ".if %c[offsets]\n"                                                                       \
+  "  mov " spare ", #%c[offsets]\n"                                                         \
+  "  sxtab16 " to ", " spare ", " from rotation "\n"                                        \
+  ".else\n"                                                                                 \
+  "  sxtb16 " to ", " from rotation "\n"                                                    \
+  ".endif\n"
+
 // r0 and r1 walk the inputs and the constants. The rest waits on the stack, where the shifts are
 // kept as their distance from the output, so that one pointer serves both.
 #define DUNNOCK_BEGIN_TILE                                                                  \
@@ -80,17 +89,17 @@
 // The arguments are what each sum is added to: itself or, in the first step, the bias.
 #define DUNNOCK_STEP(from4, from5, from6, from7, from8)                                     \
   "ldr lr, [r1], #4\n"                                                                      \
-  "sxtb16 r12, lr\n"                                                                        \
-  "sxtb16 lr, lr, ror #8\n"                                                                 \
+  DUNNOCK_WIDEN("r12", "lr", "", "r2")                                                      \
+  DUNNOCK_WIDEN("lr", "lr", ", ror #8", "r2")                                               \
   DUNNOCK_TWO_PIXELS(0, r4, r5, from4, from5)                                               \
   DUNNOCK_TWO_PIXELS(2, r6, r7, from6, from7)                                               \
   DUNNOCK_TWO_PIXELS(4, r8, r9, from8, r9)
 
 // Four weights of each of four channels, times four inputs.
 #define DUNNOCK_CHANNEL(sum, weights)                                                       \
-  "sxtb16 lr, " #weights "\n"                                                               \
-  "sxtb16 " #weights ", " #weights ", ror #8\n"                                             \
+  DUNNOCK_WIDEN("lr", #weights, "", "lr")                                                   \
   "smlad " #sum ", lr, r2, " #sum "\n"                                                      \
+  DUNNOCK_WIDEN(#weights, #weights, ", ror #8", "lr")                                       \
   "smlad " #sum ", " #weights ", r12, " #sum "\n"
 #define DUNNOCK_DENSE_STEP                                                                  \
   "ldm r1!, {r8-r11}\n"                                                                     \
@@ -102,11 +111,16 @@ namespace dunnock {
 namespace firmware {
 namespace dsp {
 
+/// In both halves of a word.
+constexpr int32_t twice(int32_t half) {
+  return static_cast<int32_t>(static_cast<uint16_t>(half) * 0x00010001U);
+}
+
 /// Patches hold, for each step of four inputs and each pixel, the inputs 0 and 2 and then 1 and 3
 /// as 16-bit pairs. After kFirstSteps, a loop of kLoopSteps runs to their end, unless that is 0.
 /// `shifts` are Rescale's less 1, none negative unless kShiftsLeft, and `rounding`
 /// is twice the zero point and 1.
-template <int kPixels, int kFirstSteps, int kLoopSteps, int kShiftsLeft>
+template <int kPixels, int kFirstSteps, int kLoopSteps, int kShiftsLeft, int kWeightZeroPoint>
 DUNNOCK_ASSEMBLY void multiply_tile(const uint32_t* /*patches*/, const uint32_t* /*constants*/,
                                     int8_t* /*output*/, int32_t /*pixel_stride*/,
                                     const int8_t* /*shifts*/, int32_t /*rounding*/,
@@ -125,12 +139,12 @@ DUNNOCK_ASSEMBLY void multiply_tile(const uint32_t* /*patches*/, const uint32_t*
       DUNNOCK_END_TILE
       :
       : [pixels] "n"(kPixels), [first] "n"(kFirstSteps), [loop] "n"(kLoopSteps), [advance] "n"(0),
-        [shifts_left] "n"(kShiftsLeft));
+        [shifts_left] "n"(kShiftsLeft), [offsets] "n"(twice(-kWeightZeroPoint)));
 }
 
 /// The sums of four channels for one patch. The constants are the four biases and then, for each
 /// step, a word of each channel's weights.
-template <int kFirstSteps, int kLoopSteps>
+template <int kFirstSteps, int kLoopSteps, int kWeightZeroPoint>
 DUNNOCK_ASSEMBLY void sum_four_channels(const uint32_t* /*patch*/, const uint32_t* /*constants*/,
                                         int32_t* /*sums*/, const uint32_t* /*patch_end*/) {
   __asm__ volatile(
@@ -147,7 +161,7 @@ DUNNOCK_ASSEMBLY void sum_four_channels(const uint32_t* /*patch*/, const uint32_
       "stm r2, {r4-r7}\n"
       "pop {r2, r4-r11, pc}\n"
       :
-      : [first] "n"(kFirstSteps), [loop] "n"(kLoopSteps));
+      : [first] "n"(kFirstSteps), [loop] "n"(kLoopSteps), [offsets] "n"(twice(-kWeightZeroPoint)));
 }
 
 /// For each column, widens kChannels channels of two rows to one word a channel. If not kIsPair,
@@ -195,7 +209,7 @@ DUNNOCK_ASSEMBLY void interleave(const int8_t* /*upper*/, const int8_t* /*lower*
 /// rows share a word of weights. Up to four taps of a row are in registers at once, and each input
 /// is loaded once for all the pixels that those taps put it under.
 template <int kPixels, int kPairs, int kChannels, int kWidth, int kStride, int kDilation,
-          int kShiftsLeft>
+          int kShiftsLeft, int kWeightZeroPoint>
 DUNNOCK_ASSEMBLY void depthwise_tile(const uint32_t* /*inputs*/, const uint32_t* /*constants*/,
                                      int8_t* /*output*/, int32_t /*pixel_stride*/,
                                      const int8_t* /*shifts*/, int32_t /*rounding*/,
@@ -210,10 +224,10 @@ DUNNOCK_ASSEMBLY void depthwise_tile(const uint32_t* /*inputs*/, const uint32_t*
       "    .irp weights, r10, r11, r12, lr\n"
       "      .if .Ltap >= %c[width]\n"
       "      .elseif (.Lpair * %c[width] + .Ltap) & 1\n"
-      "        sxtb16 \\weights, r3, ror #8\n"
+               DUNNOCK_WIDEN("\\weights", "r3", ", ror #8", "r2")
       "      .else\n"
       "        ldr r3, [r1], #4\n"
-      "        sxtb16 \\weights, r3\n"
+               DUNNOCK_WIDEN("\\weights", "r3", "", "r2")
       "      .endif\n"
       "      .set .Ltap, .Ltap + 1\n"
       "    .endr\n"
@@ -249,7 +263,7 @@ DUNNOCK_ASSEMBLY void depthwise_tile(const uint32_t* /*inputs*/, const uint32_t*
       :
       : [pixels] "n"(kPixels), [pairs] "n"(kPairs), [channels] "n"(kChannels), [width] "n"(kWidth),
         [stride] "n"(kStride), [dilation] "n"(kDilation), [advance] "n"(4),
-        [shifts_left] "n"(kShiftsLeft));
+        [shifts_left] "n"(kShiftsLeft), [offsets] "n"(twice(-kWeightZeroPoint)));
 }
 
 }  // namespace dsp

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/// The kernels say what is inlined, so that their speed and stack do not depend on -Os or -O2.
+/// The kernels say what is inlined and unrolled, so that their speed and size hardly depend on
+/// the compiler and its flags.
 #define DUNNOCK_INLINE inline __attribute__((always_inline))
 #if defined(__clang__) || __GNUC__ < 8
 #define DUNNOCK_NOINLINE __attribute__((noinline))
@@ -14,10 +15,13 @@
 #endif
 #if defined(__clang__)
 #define DUNNOCK_UNROLL _Pragma("unroll 4")
+#define DUNNOCK_KEEP_LOOP _Pragma("nounroll")
 #elif __GNUC__ >= 8
 #define DUNNOCK_UNROLL _Pragma("GCC unroll 4")
+#define DUNNOCK_KEEP_LOOP
 #else
 #define DUNNOCK_UNROLL
+#define DUNNOCK_KEEP_LOOP
 #endif
 
 namespace dunnock {

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "pairs.h"
-#include "window.h"
 
 namespace dunnock {
 namespace firmware {
@@ -62,12 +61,24 @@ struct Portable {
     }
   }
 
+  /// Scratch holds where each tap of one window lies, and then a pixel of padding.
   template <class L>
-  static DUNNOCK_INLINE void begin_depthwise() {}
+  static DUNNOCK_INLINE void begin_depthwise() {
+    using T = typename L::Input::Element;
+    fill<L::kInputChannels>(static_cast<T>(L::kPadding), padding<L>());
+  }
 
   template <class L>
   static DUNNOCK_INLINE void depthwise(int32_t y) {
-    slide_window<L, DepthwiseTaps<L>>(y);
+    constexpr int32_t kChannels = L::kOutputChannels;
+    DUNNOCK_KEEP_LOOP
+    for (int32_t x = 0; x < L::X::kOutput; ++x) {
+      find_taps<L>(y, x);
+      DUNNOCK_KEEP_LOOP
+      for (int32_t first = 0; first < kChannels; first = next_tile(first, L::kTile, kChannels)) {
+        sum_taps<L>(first, L::Output::row(y) + x * kChannels + first);
+      }
+    }
   }
 
   template <class L>
@@ -86,46 +97,90 @@ struct Portable {
   }
 
  private:
-  template <class L>
-  struct DepthwiseTaps {
-    using Sum = typename L::Sum;
+  template <class L, typename T = typename L::Input::Element>
+  static DUNNOCK_INLINE T* padding() {
+    return as<T>(as<int32_t>(L::Scratch::row(0)) + L::Y::kSize * L::X::kSize);
+  }
 
-    static constexpr Sum start() { return 0; }
-    static DUNNOCK_INLINE Sum add(Sum sum, Sum value, int32_t tap, int32_t channel) {
-      return sum + value * L::Weights::at(tap * L::kOutputChannels + channel, channel);
+  /// As distances from the padding, which have one size on any machine.
+  template <class L>
+  static DUNNOCK_INLINE void find_taps(int32_t y, int32_t x) {
+    int32_t* tap = as<int32_t>(L::Scratch::row(0));
+    DUNNOCK_KEEP_LOOP
+    for (int32_t tap_y = 0; tap_y < L::Y::kSize; ++tap_y) {
+      const auto* row = input_row<L>(y, tap_y);
+      DUNNOCK_UNROLL
+      for (int32_t tap_x = 0; tap_x < L::X::kSize; ++tap_x) {
+        const int32_t column = L::X::position(x, tap_x);
+        const bool is_inside = row != nullptr && L::X::holds(column);
+        *tap++ =
+            is_inside ? static_cast<int32_t>(row + column * L::kInputChannels - padding<L>()) : 0;
+      }
     }
-    static DUNNOCK_INLINE Sum pad(Sum sum, int32_t tap, int32_t channel) {
-      return L::kPadding == 0 ? sum : add(sum, L::kPadding, tap, channel);
-    }
-    static constexpr int32_t index(int32_t channel, int32_t) { return channel; }
-  };
+  }
 
   template <class L, typename T>
-  static DUNNOCK_NOINLINE void multiply_patches(const T* patches, T* output) {
+  static DUNNOCK_INLINE void sum_taps(int32_t first, T* output) {
+    typename L::Sum sums[unsigned{L::kTile}];
+    DUNNOCK_UNROLL
+    for (int32_t i = 0; i < L::kTile; ++i) sums[i] = 0;
+    DUNNOCK_KEEP_LOOP
+    for (int32_t tap = 0; tap < L::Y::kSize * L::X::kSize; ++tap) {
+      const T* values = padding<L>() + as<int32_t>(L::Scratch::row(0))[tap] + first;
+      DUNNOCK_UNROLL
+      for (int32_t i = 0; i < L::kTile; ++i) {
+        sums[i] += values[i] * L::Weights::at(tap * L::kOutputChannels + first + i, first + i);
+      }
+    }
+    DUNNOCK_UNROLL
+    for (int32_t i = 0; i < L::kTile; ++i) output[i] = L::Finish::apply(first + i, sums[i]);
+  }
+
+  /// L::kTile pixels, by L::kChannelsAtOnce channels of one group.
+  template <class L, typename T>
+  static DUNNOCK_INLINE void multiply_block(const T* patches, int32_t first, T* output) {
     constexpr int32_t kPatch = L::kRuns * L::kRunLength;
+    constexpr int32_t kDepth = kPatch / L::kGroups;
     // Without groups a patch is one piece. With them, each tap has a piece for each group.
     constexpr int32_t kPiece = L::kGroups == 1 ? kPatch : L::kInputChannels / L::kGroups;
-    int32_t weight = 0;
-    for (int32_t channel = 0; channel < L::kOutputChannels; ++channel) {
-      const int32_t group = L::kGroups == 1 ? 0 : channel / (L::kOutputChannels / L::kGroups);
-      typename L::Sum sums[unsigned{L::kTile}];
+    const int32_t group = L::kGroups == 1 ? 0 : first / (L::kOutputChannels / L::kGroups);
+    typename L::Sum sums[unsigned{L::kChannelsAtOnce}][unsigned{L::kTile}];
+    DUNNOCK_UNROLL
+    for (int32_t channel = 0; channel < L::kChannelsAtOnce; ++channel) {
       DUNNOCK_UNROLL
-      for (int32_t pixel = 0; pixel < L::kTile; ++pixel) sums[pixel] = 0;
-      for (int32_t start = 0; start < kPatch; start += kPiece * L::kGroups, weight += kPiece) {
-        const T* piece = patches + start + group * kPiece;
+      for (int32_t pixel = 0; pixel < L::kTile; ++pixel) sums[channel][pixel] = 0;
+    }
+    DUNNOCK_KEEP_LOOP
+    for (int32_t start = 0; start < kDepth; start += kPiece) {
+      const T* piece = patches + start * L::kGroups + group * kPiece;
+      DUNNOCK_UNROLL
+      for (int32_t i = 0; i < kPiece; ++i) {
         DUNNOCK_UNROLL
-        for (int32_t i = 0; i < kPiece; ++i) {
-          const auto factor = L::Weights::at(weight + i, channel);
+        for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
           DUNNOCK_UNROLL
-          for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
-            sums[pixel] += piece[pixel * kPatch + i] * factor;
+          for (int32_t channel = 0; channel < L::kChannelsAtOnce; ++channel) {
+            sums[channel][pixel] +=
+                piece[pixel * kPatch + i] *
+                L::Weights::at((first + channel) * kDepth + start + i, first + channel);
           }
         }
       }
+    }
+    DUNNOCK_UNROLL
+    for (int32_t channel = 0; channel < L::kChannelsAtOnce; ++channel) {
       DUNNOCK_UNROLL
       for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
-        output[pixel * L::kOutputChannels + channel] = L::Finish::apply(channel, sums[pixel]);
+        output[pixel * L::kOutputChannels + first + channel] =
+            L::Finish::apply(first + channel, sums[channel][pixel]);
       }
+    }
+  }
+
+  template <class L, typename T>
+  static DUNNOCK_NOINLINE void multiply_patches(const T* __restrict patches, T* __restrict output) {
+    DUNNOCK_KEEP_LOOP
+    for (int32_t first = 0; first < L::kOutputChannels; first += L::kChannelsAtOnce) {
+      multiply_block<L>(patches, first, output);
     }
   }
 };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "finish.h"
-#include "window.h"
 
 namespace dunnock {
 namespace firmware {
@@ -32,23 +31,48 @@ struct Least {
   static constexpr T of(T a, T b) { return b < a ? b : a; }
 };
 
-/// The epilogue of a mean has an entry for each count from L::kLeastCount up.
-template <class L>
-struct PoolTaps : L::Fold {
-  using Sum = typename L::Fold::Sum;
-
-  static DUNNOCK_INLINE Sum add(Sum sum, Sum value, int32_t, int32_t) {
-    return L::Fold::of(sum, value);
+/// L::kTile channels of the output pixel (y, x). The epilogue of a mean has an entry for each count
+/// of taps inside the image, from L::kLeastCount up.
+template <class L, typename T>
+DUNNOCK_INLINE void pool_channels(int32_t y, int32_t x, int32_t first, T* output) {
+  using X = typename L::X;
+  typename L::Fold::Sum sums[unsigned{L::kTile}];
+  DUNNOCK_UNROLL
+  for (int32_t i = 0; i < L::kTile; ++i) sums[i] = L::Fold::start();
+  int32_t count = 0;
+  DUNNOCK_KEEP_LOOP
+  for (int32_t tap_y = 0; tap_y < L::Y::kSize; ++tap_y) {
+    const T* row = input_row<L>(y, tap_y);
+    if (L::Y::is_padded() && row == nullptr) continue;
+    DUNNOCK_KEEP_LOOP
+    for (int32_t tap_x = 0; tap_x < X::kSize; ++tap_x) {
+      const int32_t column = X::position(x, tap_x);
+      if (X::is_padded() && !X::holds(column)) continue;
+      const T* values = row + column * L::kInputChannels + first;
+      DUNNOCK_UNROLL
+      for (int32_t i = 0; i < L::kTile; ++i) sums[i] = L::Fold::of(sums[i], values[i]);
+      ++count;
+    }
   }
-  static DUNNOCK_INLINE Sum pad(Sum sum, int32_t, int32_t) { return sum; }
-  static DUNNOCK_INLINE int32_t index(int32_t, int32_t count) {
-    return L::kLeastCount == 0 ? 0 : count - L::kLeastCount;
-  }
-};
+  const int32_t entry = L::kLeastCount == 0 ? 0 : count - L::kLeastCount;
+  DUNNOCK_UNROLL
+  for (int32_t i = 0; i < L::kTile; ++i)
+    output[first + i] = static_cast<T>(L::Finish::apply(entry, sums[i]));
+}
 
 template <class L>
 DUNNOCK_INLINE void pool(Rows rows) {
-  for (int32_t y = rows.first; y < rows.end; ++y) slide_window<L, PoolTaps<L>>(y);
+  constexpr int32_t kChannels = L::kOutputChannels;
+  DUNNOCK_KEEP_LOOP
+  for (int32_t y = rows.first; y < rows.end; ++y) {
+    DUNNOCK_KEEP_LOOP
+    for (int32_t x = 0; x < L::X::kOutput; ++x) {
+      DUNNOCK_KEEP_LOOP
+      for (int32_t first = 0; first < kChannels; first = next_tile(first, L::kTile, kChannels)) {
+        pool_channels<L>(y, x, first, L::Output::row(y) + x * kChannels);
+      }
+    }
+  }
 }
 
 /// An int8 max pool. It compares whole pixels, which cores can do several codes at a time.

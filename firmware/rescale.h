@@ -31,8 +31,9 @@ struct Rescale {
 
   int32_t steps(int32_t sum) const {
     const int32_t total = wrapping_add(sum, bias);
-    const int32_t halves = shift > 0 ? high_word(total) >> (shift - 1)
-                                     : high_word(static_cast<int32_t>(static_cast<uint32_t>(total) << (1 - shift)));
+    const int32_t halves =
+        shift > 0 ? high_word(total) >> (shift - 1)
+                  : high_word(static_cast<int32_t>(static_cast<uint32_t>(total) << (1 - shift)));
     return (halves + 1) >> 1;
   }
 

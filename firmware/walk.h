@@ -12,6 +12,7 @@ template <int32_t kSize, int32_t kOutputStride, int32_t kLeftStride, int32_t kRi
 struct Axis {
   template <typename T, typename Left, typename Right>
   static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
+    DUNNOCK_KEEP_LOOP
     for (int32_t i = 0; i < kSize; ++i) {
       Inner::walk(output + i * kOutputStride, left + i * kLeftStride, right + i * kRightStride);
     }
@@ -23,6 +24,7 @@ template <class L, int32_t kSize, int32_t kOutputStride, int32_t kLeftStride, cl
 struct PickedAxis {
   template <typename T, typename Left, typename Right>
   static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
+    DUNNOCK_KEEP_LOOP
     for (int32_t i = 0; i < kSize; ++i) {
       Inner::walk(output + i * kOutputStride, left + L::indices()[i] * kLeftStride, right);
     }
@@ -31,6 +33,7 @@ struct PickedAxis {
 
 template <class L>
 DUNNOCK_INLINE void walk(Rows rows) {
+  DUNNOCK_KEEP_LOOP
   for (int32_t y = rows.first; y < rows.end; ++y) {
     L::Loops::walk(L::Output::row(y), L::Left::row(y), L::Right::row(y));
   }

@@ -63,8 +63,10 @@ bool only_makes_image(const Graph& graph, const Node& node) {
 }
 
 void check_rows_input(const Graph& graph) {
-  constexpr std::string_view kRule = "only a model whose one input is one image can read it by rows";
-  if (graph.inputs.size() != 1) refuse("{}, but this one has {} inputs", kRule, graph.inputs.size());
+  constexpr std::string_view kRule =
+      "only a model whose one input is one image can read it by rows";
+  if (graph.inputs.size() != 1)
+    refuse("{}, but this one has {} inputs", kRule, graph.inputs.size());
   const Shape& shape = graph[graph.inputs[0]].shape;
   if (shape.size() != 4 || shape[0] != 1) {
     refuse("{}, but this one has an input of the shape {}", kRule, to_string(shape));
@@ -81,7 +83,8 @@ void check_types(const Graph& graph) {
              value.name, to_string(value.encoding));
     }
     if (value.bytes() > kMostTensorBytes) {
-      refuse("the tensor '{}' has {} bytes, but firmware takes none above {}", value.name, value.bytes(), kMostTensorBytes);
+      refuse("the tensor '{}' has {} bytes, but firmware takes none above {}", value.name,
+             value.bytes(), kMostTensorBytes);
     }
     if (value.size() == 0)
       refuse("the tensor '{}' is empty, which firmware cannot hold", value.name);
@@ -102,9 +105,7 @@ Graph device_graph(Graph model, bool input_by_rows) {
   });
   drop_output_edges(model);
   if (input_by_rows) {
-    drop_input_edges(model, [&](const Node& node) {
-      return only_makes_image(model, node);
-    });
+    drop_input_edges(model, [&](const Node& node) { return only_makes_image(model, node); });
     check_rows_input(model);
   }
   const Uses uses(model);

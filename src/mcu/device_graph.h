@@ -7,7 +7,8 @@ namespace dunnock::mcu {
 /// What a device computes of a normalized model. ValueIds stay as they are.
 ///  - An input that is only quantized, and an output that is only dequantized, become the codes.
 ///    Float16 edges become float32 in the same way.
-///  - To be read by rows, an input that is only turned channels last or reshaped becomes the result.
+///  - To be read by rows, an input that is only turned channels last or reshaped becomes the
+///  result.
 ///  - An output that no node computes gets a node that copies it.
 /// Refuses tensors of types that firmware has no kernels for.
 Graph device_graph(Graph model, bool input_by_rows);

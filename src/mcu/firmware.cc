@@ -152,7 +152,8 @@ Firmware plan_firmware(const Graph& model, const Target& target) {
         firmware.least_ram_bytes);
   }
   if (schedule->arena_bytes > INT32_MAX / 2) {
-    refuse("the model needs {} bytes of RAM, which is too much for firmware", schedule->arena_bytes);
+    refuse("the model needs {} bytes of RAM, which is too much for firmware",
+           schedule->arena_bytes);
   }
   firmware.schedule = *schedule;
   planner.build_kernels(firmware.schedule);

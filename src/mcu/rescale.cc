@@ -92,7 +92,8 @@ std::optional<firmware::Rescale> fast_formula(const Channel& channel, Line line,
   using firmware::Rescale;
   const std::optional<Fraction> fraction =
       fraction_near(line.slope, nudge, 32 + Rescale::kLeastShift, 32 + Rescale::kGreatestShift);
-  if (!fraction || !channel.holds(line.bias, std::max(0, 33 - fraction->shift))) return std::nullopt;
+  if (!fraction || !channel.holds(line.bias, std::max(0, 33 - fraction->shift)))
+    return std::nullopt;
   const Rescale rescale{static_cast<int32_t>(line.bias), fraction->multiplier,
                         fraction->shift - 32};
   return channel.is_given_by(rescale) ? std::optional(rescale) : std::nullopt;

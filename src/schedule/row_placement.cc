@@ -13,7 +13,8 @@ class Timeline {
       : workload_(workload), uses_(uses), claim_of_(workload.tensors.size(), kNoClaim) {
     for (int tensor = 0; tensor < std::ssize(workload.tensors); ++tensor) {
       const int64_t bytes = workload.tensors[tensor].bytes();
-      if (workload.tensors[tensor].is_input) claim_of_[tensor] = add({bytes, {{0, 1, 0, bytes}}, true}, -1);
+      if (workload.tensors[tensor].is_input)
+        claim_of_[tensor] = add({bytes, {{0, 1, 0, bytes}}, true}, -1);
     }
   }
 
@@ -30,7 +31,8 @@ class Timeline {
     }
     // A tensor has to keep clear of the workspace of the stage that reads it, so that goes first.
     const int turn = 2 * static_cast<int>(workspaces_.size());
-    workspaces_.push_back({add(std::move(memory.claims.back()), turn - 2), std::move(memory.rings)});
+    workspaces_.push_back(
+        {add(std::move(memory.claims.back()), turn - 2), std::move(memory.rings)});
     for (size_t i = 0; i < memory.tensors.size(); ++i) {
       Claim& claim = memory.claims[i];
       int& index = claim_of_[memory.tensors[i]];
@@ -48,17 +50,20 @@ class Timeline {
   void place(RowSchedule& schedule) {
     task_at_.push_back(task_at_.back());
     for (size_t tensor = 0; tensor < claim_of_.size(); ++tensor) {
-      if (workload_.tensors[tensor].is_output) keep_whole(claims_[claim_of_[tensor]], std::ssize(task_at_));
+      if (workload_.tensors[tensor].is_output)
+        keep_whole(claims_[claim_of_[tensor]], std::ssize(task_at_));
     }
     // Time is the better order for chains of layers, and size for graphs that branch much.
-    const Arena arena = std::ranges::min({pack_by([&](int claim) { return turns_[claim]; }),
-                                          pack_by([&](int claim) { return -claims_[claim].bytes; })},
-                                         {}, &Arena::bytes);
+    const Arena arena =
+        std::ranges::min({pack_by([&](int claim) { return turns_[claim]; }),
+                          pack_by([&](int claim) { return -claims_[claim].bytes; })},
+                         {}, &Arena::bytes);
     schedule.arena_bytes = arena.bytes;
     schedule.fullest_task = task_at_[peak_of(claims_).step];
     schedule.places.resize(claim_of_.size());
     for (size_t tensor = 0; tensor < claim_of_.size(); ++tensor) {
-      if (claim_of_[tensor] != kNoClaim) schedule.places[tensor] = {arena.offsets[claim_of_[tensor]]};
+      if (claim_of_[tensor] != kNoClaim)
+        schedule.places[tensor] = {arena.offsets[claim_of_[tensor]]};
     }
     for (size_t stage = 0; stage < workspaces_.size(); ++stage) {
       const int64_t offset = arena.offsets[workspaces_[stage].claim];
@@ -137,7 +142,8 @@ class Timeline {
 void place_rows(const Workload& workload, const TensorUses& uses,
                 std::span<const int64_t> scratch_bytes, RowSchedule& schedule) {
   Timeline timeline(workload, uses);
-  for (size_t i = 0; i < schedule.stages.size(); ++i) timeline.append(schedule.stages[i], scratch_bytes[i]);
+  for (size_t i = 0; i < schedule.stages.size(); ++i)
+    timeline.append(schedule.stages[i], scratch_bytes[i]);
   timeline.place(schedule);
 }
 

@@ -92,7 +92,12 @@ class StageOptions {
     for (const int tensor : memory.tensors) {
       if (uses_.writer[tensor] < first) untouched_bytes -= workload_.tensors[tensor].bytes();
     }
-    return {first, end, band, total, untouched_bytes + peak_of(memory.claims).bytes, memory.claims.back().bytes};
+    return {first,
+            end,
+            band,
+            total,
+            untouched_bytes + peak_of(memory.claims).bytes,
+            memory.claims.back().bytes};
   }
 
   const Workload& workload_;
@@ -103,7 +108,8 @@ class StageOptions {
 };
 
 /// The fastest stages that cover all tasks and each stay within the limit, or none.
-std::vector<StageOption> fastest_stages(const std::vector<StageOption>& options, int64_t limit, int64_t instructions_per_byte) {
+std::vector<StageOption> fastest_stages(const std::vector<StageOption>& options, int64_t limit,
+                                        int64_t instructions_per_byte) {
   const int tasks = options.back().end_task;
   const auto roomy = static_cast<int64_t>(static_cast<double>(limit) * kRoomyShare);
   std::vector<int64_t> instructions(tasks + 1);
@@ -111,8 +117,10 @@ std::vector<StageOption> fastest_stages(const std::vector<StageOption>& options,
   for (const StageOption& option : options) {
     const bool is_reached = option.first_task == 0 || ending_at[option.first_task] != nullptr;
     if (!is_reached || option.bytes > limit) continue;
-    const int64_t awkward_bytes = option.workspace_bytes + std::max<int64_t>(0, option.bytes - roomy);
-    const int64_t total = instructions[option.first_task] + option.price.instructions + instructions_per_byte * awkward_bytes;
+    const int64_t awkward_bytes =
+        option.workspace_bytes + std::max<int64_t>(0, option.bytes - roomy);
+    const int64_t total = instructions[option.first_task] + option.price.instructions +
+                          instructions_per_byte * awkward_bytes;
     if (ending_at[option.end_task] == nullptr || total < instructions[option.end_task]) {
       ending_at[option.end_task] = &option;
       instructions[option.end_task] = total;

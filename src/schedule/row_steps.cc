@@ -169,7 +169,8 @@ void order_steps(const Workload& workload, const TensorUses& uses, bool is_upwar
   StepOrder(workload, uses, is_upward, stage).run();
 }
 
-StageMemory memory_of(const Workload& workload, const TensorUses& uses, const Stage& stage, int64_t scratch_bytes) {
+StageMemory memory_of(const Workload& workload, const TensorUses& uses, const Stage& stage,
+                      int64_t scratch_bytes) {
   StageMemory memory;
   int64_t workspace = scratch_bytes;
   for (auto& [index, spans] : live_rows(workload, uses, stage)) {

@@ -41,6 +41,7 @@ struct StageMemory {
   std::vector<Ring> rings;
 };
 
-StageMemory memory_of(const Workload& workload, const TensorUses& uses, const Stage& stage, int64_t scratch_bytes);
+StageMemory memory_of(const Workload& workload, const TensorUses& uses, const Stage& stage,
+                      int64_t scratch_bytes);
 
 }  // namespace dunnock

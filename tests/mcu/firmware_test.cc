@@ -24,16 +24,18 @@ using testing::CaseBuilder;
 std::string run_on_host(const Firmware& firmware, const std::string& main) {
   const TemporaryFolder folder;
   std::vector<SourceFile> files = print_firmware(firmware, {});
-  files.push_back({"main.cpp", "#include <stdio.h>\n#include \"src/model.cpp\"\nint main() {" + main + "}"});
+  files.push_back(
+      {"main.cpp", "#include <stdio.h>\n#include \"src/model.cpp\"\nint main() {" + main + "}"});
   for (const SourceFile& file : files) {
     std::filesystem::create_directories((folder.path() / file.path).parent_path());
     write_file(folder.path() / file.path, file.text);
   }
   const std::chrono::seconds limit(300);
-  const ToolResult built = run_tool({"c++"},
-                                    {"-std=c++11", "-Wall", "-Wextra", "-Werror", "-fsanitize=undefined",
-                                     "-fsanitize-undefined-trap-on-error", "main.cpp", "-o", "main"},
-                                    folder.path(), limit);
+  const ToolResult built =
+      run_tool({"c++"},
+               {"-std=c++11", "-Wall", "-Wextra", "-Werror", "-fsanitize=undefined",
+                "-fsanitize-undefined-trap-on-error", "main.cpp", "-o", "main"},
+               folder.path(), limit);
   if (!built.succeeded) return built.output;
   return run_tool({folder.path() / "main"}, {}, folder.path(), limit).output;
 }
@@ -77,7 +79,8 @@ TEST(Header, QuantizesAsTheHostDoes) {
   graph.outputs = {graph.add_node("y", Unary{Unary::kNeg}, {graph.add_input("x", {1}, encoding)})};
   std::string main;
   std::string expected;
-  for (const float value : {0.125F, 0.375F, 0.38F, -0.125F, -0.375F, -0.63F, 1e9F, -INFINITY, NAN}) {
+  for (const float value :
+       {0.125F, 0.375F, 0.38F, -0.125F, -0.375F, -0.63F, 1e9F, -INFINITY, NAN}) {
     main += fmt::format(R"(printf("%d ", model_quantize_input({}));)", c_float(value));
     expected += fmt::format("{} ", encoding.code_of_float(value));
   }
@@ -88,11 +91,13 @@ TEST(Header, QuantizesAsTheHostDoes) {
 /// their weights are their multipliers.
 class RareLayers {
  public:
-  void add(const std::vector<float>& multipliers, bool is_depthwise, int32_t weight_zero_point = 0) {
+  void add(const std::vector<float>& multipliers, bool is_depthwise,
+           int32_t weight_zero_point = 0) {
     const auto channels = std::ssize(multipliers);
     const Encoding unit = Encoding::int8(1, 5);
     Tensor weights(DType::kInt8, {channels, 3, 3, is_depthwise ? 1 : channels});
-    for (int8_t& weight : weights.values<int8_t>()) weight = weight_zero_point + random_.integer(-1, 1);
+    for (int8_t& weight : weights.values<int8_t>())
+      weight = weight_zero_point + random_.integer(-1, 1);
     Tensor& image = inputs.emplace_back(DType::kInt8, Shape{1, 7, 7, channels});
     for (int8_t& code : image.values<int8_t>()) code = random_.integer(-20, 20);
     const std::vector<ValueId> operands = {
@@ -101,7 +106,8 @@ class RareLayers {
                            {DType::kInt8, multipliers, std::vector(channels, weight_zero_point)}),
         graph.add_constant("b", Tensor(DType::kInt32, {channels}))};
     const Slide slide{3, 1, 1, 1, 1};
-    graph.outputs.push_back(graph.add_node("y", Conv{{slide, slide}, is_depthwise ? channels : 1}, operands));
+    graph.outputs.push_back(
+        graph.add_node("y", Conv{{slide, slide}, is_depthwise ? channels : 1}, operands));
   }
 
   Graph graph;
@@ -112,7 +118,8 @@ class RareLayers {
 };
 
 std::string type_in(const Kernel& kernel, std::string_view name) {
-  const auto found = std::ranges::find(kernel.types, name, &std::pair<std::string, std::string>::first);
+  const auto found =
+      std::ranges::find(kernel.types, name, &std::pair<std::string, std::string>::first);
   return found == kernel.types.end() ? "" : found->second;
 }
 
@@ -129,12 +136,14 @@ TEST(Firmware, RareLayersAreExactAndStayFastWhereTheyCan) {
     const Device device(plan_firmware(layers.graph, {target}));
     for (const size_t first : {0, 5}) {
       const Layer* layer = &device.firmware().layers[first];
-      for (const int fast : {0, 1, 2}) EXPECT_NE(type_in(layer[fast].kernels[0], "Core"), "Portable");
+      for (const int fast : {0, 1, 2})
+        EXPECT_NE(type_in(layer[fast].kernels[0], "Core"), "Portable");
       EXPECT_EQ(layer[1].kernels.back().function, "convolve_exact_channels");
       EXPECT_EQ(type_in(layer[3].kernels[0], "Finish"), "Rescaled<Self>");
       EXPECT_EQ(type_in(layer[4].kernels[0], "Finish"), "Searched<Self>");
     }
-    EXPECT_TRUE(testing::agree(run_reference(layers.graph, layers.inputs), device.run(layers.inputs).outputs))
+    EXPECT_TRUE(testing::agree(run_reference(layers.graph, layers.inputs),
+                               device.run(layers.inputs).outputs))
         << target;
   }
 }

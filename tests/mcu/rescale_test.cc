@@ -11,7 +11,8 @@
 namespace dunnock::mcu {
 namespace {
 
-Requantization channel_with(double multiplier, int64_t bias, int64_t reach, int32_t zero_point = 0) {
+Requantization channel_with(double multiplier, int64_t bias, int64_t reach,
+                            int32_t zero_point = 0) {
   return {multiplier, 1, bias, 1, zero_point, {-128, 127}, -reach, reach};
 }
 

@@ -51,7 +51,8 @@ Workload random_workload(uint64_t seed) {
     build.task({}, random.integer(1, 40), some_bytes());
     build.workload.tasks[0].is_ordered = true;
   } else {
-    for (int64_t i = random.integer(1, 2); i > 0; --i) build.input(random.integer(1, 40), some_bytes());
+    for (int64_t i = random.integer(1, 2); i > 0; --i)
+      build.input(random.integer(1, 40), some_bytes());
   }
   for (int64_t tasks = random.integer(1, 12); tasks > 0; --tasks) {
     const int last = build.last_tensor();
@@ -129,19 +130,21 @@ class Rehearsal {
   void for_whole_tensors(bool RowTensor::*is_chosen, void (Rehearsal::*visit)(int, int64_t)) {
     for (int index = 0; index < std::ssize(workload_.tensors); ++index) {
       const RowTensor& tensor = workload_.tensors[index];
-      for (int64_t row = 0; tensor.*is_chosen && row < tensor.rows; ++row) (this->*visit)(index, row);
+      for (int64_t row = 0; tensor.*is_chosen && row < tensor.rows; ++row)
+        (this->*visit)(index, row);
     }
   }
 
   int64_t start(int tensor, int64_t row) const {
     const Place& place = schedule_.places[tensor];
-    return place.offset +
-           (place.ring_rows == 0 ? row : row % place.ring_rows) * workload_.tensors[tensor].row_bytes;
+    return place.offset + (place.ring_rows == 0 ? row : row % place.ring_rows) *
+                              workload_.tensors[tensor].row_bytes;
   }
 
   void write(int tensor, int64_t row) {
     const int64_t first = start(tensor, row);
-    for (int64_t i = 0; i < workload_.tensors[tensor].row_bytes; ++i) owners_.at(first + i) = {tensor, row};
+    for (int64_t i = 0; i < workload_.tensors[tensor].row_bytes; ++i)
+      owners_.at(first + i) = {tensor, row};
   }
 
   void expect_intact(int tensor, int64_t row) {

@@ -1,6 +1,6 @@
 // Tiles, packs and prices convolutions for firmware/dsp.h.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -32,6 +32,28 @@ int64_t epilogue_instructions(const Convolution& convolution, int64_t pixels) {
   return 9 + 4 * pixels + (pixels > 3 ? 1 : 0) + (shifts_left(convolution) ? 3 + pixels : 0);
 }
 
+int8_t weight_zero_point(const Convolution& convolution) {
+  return convolution.is_asymmetric() ? convolution.weight_zero_points[0] : 0;
+}
+
+/// Of DUNNOCK_WIDEN.
+int64_t widening_instructions(const Convolution& convolution) {
+  return convolution.is_asymmetric() ? 2 : 1;
+}
+
+/// Four weights that add nothing to a sum.
+std::array<int8_t, 4> no_weights(const Convolution& convolution) {
+  const int8_t zero = weight_zero_point(convolution);
+  return {zero, zero, zero, zero};
+}
+
+/// Equal where the function's template arguments are.
+std::string routine_name(const Convolution& convolution, std::string_view function,
+                         const std::vector<int64_t>& arguments) {
+  return fmt::format("{} {} {} {}", function, fmt::join(arguments, " "), shifts_left(convolution),
+                     weight_zero_point(convolution));
+}
+
 class PackedWords {
  public:
   void add(int32_t word) { words_.push_back(word); }
@@ -56,8 +78,10 @@ class DspProduct {
   DspProduct(const Convolution& convolution, int64_t pixels)
       : convolution_(convolution),
         pixels_(pixels),
-        steps_in_run_(ceil_div(convolution.run_length(), 4)),
-        steps_(convolution.runs() * steps_in_run_) {
+        joins_runs_(joining_saves(convolution) > 0),
+        run_length_(joins_runs_ ? convolution.depth() : convolution.run_length()),
+        steps_in_run_(ceil_div(run_length_, 4)),
+        steps_(convolution.depth() / run_length_ * steps_in_run_) {
     const int64_t unrolled = pixels == 1 ? 4 : 8;
     loop_steps_ = steps_ > 2 * unrolled ? unrolled : 0;
     first_steps_ = loop_steps_ == 0 ? steps_ : (steps_ - 1) % unrolled + 1;
@@ -71,15 +95,19 @@ class DspProduct {
                              ? ceil_div(channels, 4) * (sums + 60)
                              : channels * (sums + epilogue_instructions(convolution_, pixels_)) +
                                    kTileCallInstructions;
-    const int64_t widening = pixels_ * (steps_ * 9 / 2 + 6 * convolution_.runs());
-    return {convolution_.tiles(band, pixels_) * (tile + widening), 8 * steps_ * pixels_};
+    const int64_t joined_words = joins_runs_ ? steps_ + 1 : 0;
+    const int64_t widening =
+        pixels_ * (steps_ * 9 / 2 + 6 * convolution_.runs() + 3 * joined_words);
+    return {convolution_.tiles(band, pixels_) * (tile + widening),
+            4 * (2 * steps_ + joined_words) * pixels_};
   }
 
   void pack(Kernel& kernel) const {
-    kernel.constants.insert(kernel.constants.end(),
-                            {{"kFirstSteps", first_steps_}, {"kLoopSteps", loop_steps_}});
-    kernel.routines[fmt::format("dsp product {} {} {} {}", pixels_, first_steps_, loop_steps_,
-                                shifts_left(convolution_))] =
+    kernel.constants.insert(kernel.constants.end(), {{"kSteps", steps_},
+                                                     {"kFirstSteps", first_steps_},
+                                                     {"kLoopSteps", loop_steps_},
+                                                     {"kJoinsRuns", joins_runs_}});
+    kernel.routines[routine_name(convolution_, "product", {pixels_, first_steps_, loop_steps_})] =
         4 * ((first_steps_ + loop_steps_) * step_instructions() +
              epilogue_instructions(convolution_, pixels_)) +
         kTileFrameBytes;
@@ -95,17 +123,26 @@ class DspProduct {
   }
 
  private:
+  /// For each pixel: the steps that padding would have taken, less the copying.
+  static int64_t joining_saves(const Convolution& convolution) {
+    const int64_t padded_steps = convolution.runs() * ceil_div(convolution.run_length(), 4);
+    const int64_t steps_saved = padded_steps - ceil_div(convolution.depth(), 4);
+    return steps_saved * (3 * convolution.output.channels + 4) - 2 * padded_steps - 6;
+  }
+
   int64_t step_instructions() const {
-    return pixels_ == 1 ? 18 : 3 + ceil_div(pixels_, 2) + 2 * pixels_;
+    const int64_t widening = 2 * widening_instructions(convolution_);
+    return pixels_ == 1 ? 10 + 4 * widening : 1 + widening + ceil_div(pixels_, 2) + 2 * pixels_;
   }
 
   std::array<int8_t, 4> weights(int64_t channel, int64_t step) const {
-    std::array<int8_t, 4> bytes{};
+    std::array<int8_t, 4> bytes = no_weights(convolution_);
     if (channel >= convolution_.output.channels) return bytes;
-    const int64_t length = convolution_.run_length();
     const int64_t in_run = step % steps_in_run_ * 4;
-    const int64_t first = channel * convolution_.depth() + step / steps_in_run_ * length + in_run;
-    std::copy_n(&convolution_.weights[first], std::min<int64_t>(4, length - in_run), bytes.begin());
+    const int64_t first =
+        channel * convolution_.depth() + step / steps_in_run_ * run_length_ + in_run;
+    std::copy_n(&convolution_.weights[first], std::min<int64_t>(4, run_length_ - in_run),
+                bytes.begin());
     return bytes;
   }
 
@@ -134,6 +171,8 @@ class DspProduct {
 
   const Convolution& convolution_;
   int64_t pixels_;
+  bool joins_runs_;
+  int64_t run_length_;
   int64_t steps_in_run_;
   int64_t steps_;
   int64_t first_steps_;
@@ -176,7 +215,7 @@ class DspDepthwise {
     const int64_t height = convolution_.window.y.size;
     PackedWords words;
     for (int64_t channel = 0; channel < convolution_.output.channels; ++channel) {
-      std::vector<std::array<int8_t, 4>> taps(weight_words());
+      std::vector<std::array<int8_t, 4>> taps(weight_words(), no_weights(convolution_));
       for (int64_t tap = 0; tap < convolution_.depth(); ++tap) {
         const int64_t y = tap / x_.size;
         const int64_t place = y / 2 * x_.size + tap % x_.size;
@@ -191,8 +230,8 @@ class DspDepthwise {
     kernel.constants.insert(
         kernel.constants.end(),
         {{"kChannelsAtOnce", channels_}, {"kColumns", columns_}, {"kColumnsRead", columns_read_}});
-    kernel.routines[fmt::format("dsp depthwise {} {} {} {} {} {} {}", pixels_, pairs_, channels_,
-                                x_.size, x_.stride, x_.dilation, shifts_left(convolution_))] =
+    kernel.routines[routine_name(convolution_, "depthwise",
+                                 {pixels_, pairs_, channels_, x_.size, x_.stride, x_.dilation})] =
         tile_bytes();
     kernel.routines[fmt::format("dsp interleave {}", channels_)] = 15 * channels_ + 64;
     kernel.code_bytes += 400 + 40 * height;
@@ -214,8 +253,8 @@ class DspDepthwise {
       }
       loads += std::ssize(columns);
     }
-    return pairs_ * (loads + x_.size * (pixels_ + 1)) + weight_words() +
-           epilogue_instructions(convolution_, pixels_) + 1;
+    return pairs_ * (loads + x_.size * (pixels_ + widening_instructions(convolution_))) +
+           weight_words() + epilogue_instructions(convolution_, pixels_) + 1;
   }
 
   const Convolution& convolution_;
@@ -233,7 +272,9 @@ class DspCore final : public Core {
   std::string header() const override { return "dsp.h"; }
 
   std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const override {
-    if (convolution.is_asymmetric()) return std::nullopt;
+    const std::vector<int8_t>& zero_points = convolution.weight_zero_points;
+    if (std::ranges::count(zero_points, weight_zero_point(convolution)) < std::ssize(zero_points))
+      return std::nullopt;
     std::optional<Tiling> best;
     const auto consider = [&](const Tiling& tiling) {
       if (!best || tiling.price.instructions < best->price.instructions) best = tiling;
@@ -255,7 +296,9 @@ class DspCore final : public Core {
 
   void pack(const Convolution& convolution, const Tiling& tiling, Kernel& kernel) const override {
     kernel.routines["dsp helpers"] = 160;
-    kernel.constants.emplace_back("kShiftsLeft", shifts_left(convolution));
+    kernel.constants.insert(kernel.constants.end(),
+                            {{"kShiftsLeft", shifts_left(convolution)},
+                             {"kWeightZeroPoint", weight_zero_point(convolution)}});
     if (convolution.is_depthwise()) {
       DspDepthwise(convolution, tiling.pixels, tiling.channels).pack(kernel);
     } else {

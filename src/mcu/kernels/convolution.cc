@@ -10,6 +10,8 @@
 namespace dunnock::mcu {
 namespace {
 
+/// As many as stay in the registers of a 32-bit Arm core.
+constexpr int64_t kPortableSums = 6;
 constexpr int64_t kPortableTile = 4;
 /// If more of a layer's channels than one in this many have to be redone, the portable core is
 /// faster.
@@ -53,7 +55,8 @@ class ConvolutionLowering {
     }
     use_core(core_, kernel);
     if (core_ == nullptr) {
-      kernel.code_bytes += kPortableTile * kernel_.code_bytes + 1200;
+      kernel.constants.emplace_back("kChannelsAtOnce", chosen.channels);
+      kernel.code_bytes += chosen.pixels * chosen.channels * (kernel_.code_bytes + 100) + 800;
     } else {
       core_->pack(convolution_, chosen, kernel);
     }
@@ -171,17 +174,25 @@ class ConvolutionLowering {
     const int64_t channels = convolution_.output.channels;
     const int64_t depth = convolution_.depth();
     if (convolution_.is_depthwise()) {
+      const int64_t each = channels * (4 * depth + finish_instructions_) + 8 * depth;
       return {std::min(kPortableTile, channels),
               1,
-              {convolution_.pixels() * channels * (6 * depth + finish_instructions_)}};
+              {convolution_.pixels() * each,
+               4 * depth + channels * static_cast<int64_t>(size_of(dtype_))}};
     }
-    Tiling best;
-    for (int64_t tile = 1; tile <= std::min(kPortableTile, convolution_.least_pixels(band));
-         ++tile) {
-      const int64_t patch_bytes = gathers() ? tile * convolution_.runs() * run_bytes() : 0;
-      const int64_t each = channels * (depth * (4 * tile + 3) / 2 + tile * finish_instructions_);
-      const Price price{convolution_.tiles(band, tile) * (each + 2 * patch_bytes), patch_bytes};
-      if (tile == 1 || price.instructions < best.price.instructions) best = {tile, 1, price};
+    Tiling best{.price = {INT64_MAX}};
+    for (int64_t pixels = 1; pixels <= std::min(kPortableTile, convolution_.least_pixels(band));
+         ++pixels) {
+      const int64_t patch_bytes = gathers() ? pixels * convolution_.runs() * run_bytes() : 0;
+      for (const int64_t at_once : {1, 2, 4}) {
+        const int64_t sums = pixels * at_once;
+        if (sums > kPortableSums || channels / convolution_.groups % at_once != 0) break;
+        const int64_t block = depth * (sums + pixels + at_once + 1) + sums * finish_instructions_;
+        const int64_t instructions =
+            convolution_.tiles(band, pixels) * (channels / at_once * block + 2 * patch_bytes);
+        if (instructions < best.price.instructions)
+          best = {pixels, at_once, {instructions, patch_bytes}};
+      }
     }
     return best;
   }

@@ -69,12 +69,10 @@ class HeaderPrinter {
 
   void print_memory() {
     text_.line(
-        "// The arena is all of the model's static RAM, and holds its inputs and outputs. To place "
-        "it,\n"
-        "// compile {0}.cpp with {1}_ARENA_ATTRIBUTE defined, say as\n"
-        "// __attribute__((section(\".dtcm\"))). Stack and flash are upper bounds for a build "
-        "with\n"
-        "// optimization, and leave out the self-test and your callbacks.",
+        R"(// The arena is all of the model's static RAM, and holds its inputs and outputs. To place it,
+// compile {0}.cpp with {1}_ARENA_ATTRIBUTE defined, say as
+// __attribute__((section(".dtcm"))). Stack and flash are upper bounds at -O2 and -Os, and leave out
+// the self-test and your callbacks. Without optimization, allow 1 KB more of stack.)",
         name_, macro_);
     define("ARENA_BYTES", firmware_.arena_bytes());
     define("STACK_BYTES", firmware_.stack_bytes);
