@@ -145,7 +145,13 @@ TEST_P(OnBoard, ImagesComeByRows) {
 INSTANTIATE_TEST_SUITE_P(Random, OnBoard, ::testing::ValuesIn(target_names()),
                          [](const auto& test) { return mcu::identifier_for(test.param); });
 
-TEST(FloatOnBoard, OperatorsAreWithinTheTolerance) {
+TEST(OnAnyBoard, AnInputMayBeAnOutput) {
+  CaseBuilder builder(0, {});
+  const ValueId input = builder.input({1, 7});
+  EXPECT_TRUE(device_agrees(builder.finish({builder.dense(input, 3), input}), {"portable"}));
+}
+
+TEST(OnAnyBoard, FloatOperatorsAreWithinTheTolerance) {
   for (uint64_t seed = 0; seed < seed_count(1); ++seed) {
     Case all;
     for (const std::string_view family : kOperatorFamilies) {

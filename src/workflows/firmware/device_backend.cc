@@ -91,8 +91,13 @@ std::vector<Tensor> DeviceProgram::run(std::span<const Tensor> inputs) const {
     throw std::logic_error(fmt::format("the firmware took {} bytes of RAM, and states {}",
                                        run.ram_bytes(), firmware.ram_bytes()));
   }
+  const Uses uses(firmware.graph);
   for (size_t i = 0; i < run.outputs.size(); ++i) {
-    values[firmware.graph.outputs[i]] = std::move(run.outputs[i]);
+    // An output that is also an input is a copy on the device, with a value of its own.
+    const ValueId id = firmware.graph.outputs[i];
+    const bool is_copy = id >= std::ssize(values);
+    values[is_copy ? firmware.graph.nodes[uses.writer[id]].inputs[0] : id] =
+        std::move(run.outputs[i]);
   }
   evaluate_edges(values);
   return pick(values, model_.outputs);
