@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/common_flags.h"
 #include "cli/targets.h"
+#include "dunnock/evaluate.h"
 
 namespace dunnock::cli {
 namespace {
@@ -8,8 +9,9 @@ namespace {
 class ExportCommand final : public Command {
  public:
   Help help() const override {
-    return {"export", "Write a model as sources for a microcontroller",
-            R"(The folder has a C header, one C++ file to compile, an example, and manifests for CMake,
+    return {
+        "export", "Write a model as sources for a microcontroller",
+        R"(The folder has a C header, one C++ file to compile, an example, and manifests for CMake,
 Arduino and Zephyr. It needs no heap and no library. An earlier export of the same name is
 replaced, but never a file that you wrote or edited.
 
@@ -31,8 +33,7 @@ Examples:
 
   Status run(Report& report) override {
     const Target target = target_.chosen().value();
-    const Model loaded = Model::load(model_path_);
-    const Model model = loaded.with_preprocessing(preprocessing_.over(loaded.preprocessing()));
+    const Model model = with_overrides(Model::load(model_path_), preprocessing_);
     const std::string file_name = model_path_.filename();
     const Export result = export_firmware(model, target, folder_,
                                           name_.value_or(file_name.substr(0, file_name.find('.'))));

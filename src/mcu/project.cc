@@ -71,6 +71,18 @@ class Record {
     return found != checksums_.end() && found->second == checksum(text);
   }
 
+  /// The kernel headers of this record that are unedited, and that `next` does not have.
+  std::vector<fs::path> obsolete_headers(const fs::path& folder, const Record& next) const {
+    std::vector<fs::path> paths;
+    for (const auto& [path, sum] : checksums_) {
+      if (fs::path(path).parent_path() == "src/dunnock" && !next.checksums_.contains(path) &&
+          fs::is_regular_file(folder / path) && lists(path, read_file(folder / path))) {
+        paths.push_back(folder / path);
+      }
+    }
+    return paths;
+  }
+
   std::string text() const {
     std::string text = name_ + "\n";
     for (const auto& [path, sum] : checksums_) text += fmt::format("{} {}\n", sum, path);
@@ -94,9 +106,8 @@ class Record {
 bool is_taken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 
 /// Refuses unless each file would be new, stay the same, or replace one that is as it was exported.
-void check_replaceable(const fs::path& folder, std::string_view name,
+void check_replaceable(const fs::path& folder, const Record& record, std::string_view name,
                        std::span<const SourceFile> files) {
-  const Record record(folder);
   if (!record.name().empty() && record.name() != name) {
     refuse(
         "holds the export '{0}'; give each model a folder of its own, or name this one '{0}' to "
@@ -155,14 +166,17 @@ void write_project(const fs::path& folder, std::string_view name,
                    std::span<const SourceFile> files) {
   if (folder.empty()) refuse("the folder to export to has no name");
   std::vector<SourceFile> with_record(files.begin(), files.end());
-  with_record.push_back({Record::kPath, Record(name, files).text()});
+  const Record record(name, files);
+  with_record.push_back({Record::kPath, record.text()});
   try {
     fs::path place = fs::weakly_canonical(fs::absolute(folder));
     if (!place.has_filename()) place = place.parent_path();
     if (!is_taken(place)) return create_project(place, with_record);
     if (!fs::is_directory(place)) refuse("{}: is not a folder", folder.string());
-    within(folder.string(), [&] { check_replaceable(place, name, files); });
+    const Record earlier(place);
+    within(folder.string(), [&] { check_replaceable(place, earlier, name, files); });
     update_project(place, with_record);
+    for (const fs::path& path : earlier.obsolete_headers(place, record)) fs::remove(path);
   } catch (const fs::filesystem_error& error) {
     refuse("{}: cannot be written: {}", folder.string(), error.code().message());
   }

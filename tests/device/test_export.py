@@ -209,11 +209,18 @@ def test_only_the_emulator_needs_tools_and_says_how_to_get_them(dunnock, model, 
 
 
 def test_a_second_export_keeps_the_users_files(dunnock, model, tmp_path):
-    dunnock("export", model, "--target", "portable", "-o", tmp_path)
+    dunnock("export", model, "--target", "cortex-m55", "-o", tmp_path)
+    assert (tmp_path / "src/dunnock/helium.h").exists()
     (tmp_path / "src/main.c").write_text("mine")
     dunnock("export", model, "--target", "cortex-m7", "-o", ".", cwd=tmp_path)
     assert (tmp_path / "src/main.c").read_text() == "mine"
     assert "cortex-m7" in (tmp_path / "README.md").read_text()
+    assert not (tmp_path / "src/dunnock/helium.h").exists()
+
+
+def test_classes_must_fit_the_output(dunnock, model, tmp_path):
+    flags = ["--target", "portable", "--classes", "a,b", "-o", tmp_path]
+    assert "2 classes" in dunnock.refusal("export", model, *flags)
 
 
 @pytest.mark.parametrize("exported_before", [False, True])
