@@ -136,6 +136,29 @@ struct Portable {
     for (int32_t i = 0; i < L::kTile; ++i) output[i] = L::Finish::apply(first + i, sums[i]);
   }
 
+  /// Keeps GCC from making all loads first, and running out of registers.
+  static DUNNOCK_INLINE void settle(int32_t& sum) { __asm__ volatile("" : "+r"(sum)); }
+  static DUNNOCK_INLINE void settle(float&) {}
+
+  template <class L, int32_t kCount, typename T, typename Sums>
+  static DUNNOCK_INLINE void add_products(const T* values, int32_t weight, int32_t first,
+                                          Sums& sums) {
+    constexpr int32_t kPatch = L::kRuns * L::kRunLength;
+    DUNNOCK_UNROLL
+    for (int32_t i = 0; i < kCount; ++i) {
+      DUNNOCK_UNROLL
+      for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
+        DUNNOCK_UNROLL
+        for (int32_t channel = 0; channel < L::kChannelsAtOnce; ++channel) {
+          sums[channel][pixel] +=
+              values[pixel * kPatch + i] *
+              L::Weights::at(weight + channel * kPatch / L::kGroups + i, first + channel);
+          settle(sums[channel][pixel]);
+        }
+      }
+    }
+  }
+
   /// L::kTile pixels, by L::kChannelsAtOnce channels of one group.
   template <class L, typename T>
   static DUNNOCK_INLINE void multiply_block(const T* patches, int32_t first, T* output) {
@@ -153,18 +176,13 @@ struct Portable {
     DUNNOCK_KEEP_LOOP
     for (int32_t start = 0; start < kDepth; start += kPiece) {
       const T* piece = patches + start * L::kGroups + group * kPiece;
-      DUNNOCK_UNROLL
-      for (int32_t i = 0; i < kPiece; ++i) {
-        DUNNOCK_UNROLL
-        for (int32_t pixel = 0; pixel < L::kTile; ++pixel) {
-          DUNNOCK_UNROLL
-          for (int32_t channel = 0; channel < L::kChannelsAtOnce; ++channel) {
-            sums[channel][pixel] +=
-                piece[pixel * kPatch + i] *
-                L::Weights::at((first + channel) * kDepth + start + i, first + channel);
-          }
-        }
+      // In fours by hand, as GCC unrolls only whole loops at -Os.
+      DUNNOCK_KEEP_LOOP
+      for (int32_t i = 0; i < kPiece / 4 * 4; i += 4) {
+        add_products<L, 4>(piece + i, first * kDepth + start + i, first, sums);
       }
+      constexpr int32_t kDone = kPiece / 4 * 4;
+      add_products<L, kPiece % 4>(piece + kDone, first * kDepth + start + kDone, first, sums);
     }
     DUNNOCK_UNROLL
     for (int32_t channel = 0; channel < L::kChannelsAtOnce; ++channel) {

@@ -7,14 +7,25 @@
 namespace dunnock {
 namespace firmware {
 
+/// It hides the result from GCC, which would derive one pointer from another, at twice the cost.
+template <int32_t kStride, typename T>
+DUNNOCK_INLINE void advance(T*& pointer) {
+  if (kStride == 0) return;
+  pointer += kStride;
+  __asm__("" : "+r"(pointer));
+}
+
 template <int32_t kSize, int32_t kOutputStride, int32_t kLeftStride, int32_t kRightStride,
           class Inner>
 struct Axis {
   template <typename T, typename Left, typename Right>
   static DUNNOCK_INLINE void walk(T* output, const Left* left, const Right* right) {
     DUNNOCK_KEEP_LOOP
-    for (int32_t i = 0; i < kSize; ++i) {
-      Inner::walk(output + i * kOutputStride, left + i * kLeftStride, right + i * kRightStride);
+    for (int32_t count = kSize; count > 0; --count) {
+      Inner::walk(output, left, right);
+      advance<kOutputStride>(output);
+      advance<kLeftStride>(left);
+      advance<kRightStride>(right);
     }
   }
 };

@@ -55,11 +55,32 @@ void drop_output_edges(Graph& graph) {
   std::erase_if(graph.nodes, [&](const Node& node) { return is_dropped[node.output]; });
 }
 
+bool keeps_codes(const Graph& graph, const Node& node) {
+  return node.clamp.is_open() && graph[node.inputs[0]].encoding == graph[node.output].encoding;
+}
+
+bool turns_channels_last(const Node& node) { return node.op == Op(Transpose{{0, 2, 3, 1}}); }
+
 /// By turning its input channels last, or by giving it four axes.
 bool only_makes_image(const Graph& graph, const Node& node) {
   const bool reshapes = node.is<Reshape>() && graph[node.output].shape.size() == 4;
-  return (reshapes || node.op == Op(Transpose{{0, 2, 3, 1}})) && node.clamp.is_open() &&
-         graph[node.inputs[0]].encoding == graph[node.output].encoding;
+  return (reshapes || turns_channels_last(node)) && keeps_codes(graph, node);
+}
+
+void turn_inputs_in_two_steps(Graph& graph) {
+  const Uses uses(graph);
+  const size_t count = graph.nodes.size();
+  for (const ValueId input : graph.inputs) {
+    const int reader = uses.sole_reader(input);
+    if (reader == Uses::kNone || !turns_channels_last(graph.nodes[reader])) continue;
+    const ImageShape image = ImageShape::of(graph[input].shape, Layout::kChannelsFirst);
+    if (image.batch != 1 || image.height == 1 || image.channels == 1) continue;
+    const ValueId lines =
+        graph.add_node(graph.nodes[reader].name + ".planes", Transpose{{0, 2, 1, 3}}, {input});
+    graph.nodes[reader].inputs = {lines};
+    graph.nodes[reader].op = Transpose{{0, 1, 3, 2}};
+  }
+  std::rotate(graph.nodes.begin(), graph.nodes.begin() + count, graph.nodes.end());
 }
 
 void check_rows_input(const Graph& graph) {
@@ -107,6 +128,8 @@ Graph device_graph(Graph model, bool input_by_rows) {
   if (input_by_rows) {
     drop_input_edges(model, [&](const Node& node) { return only_makes_image(model, node); });
     check_rows_input(model);
+  } else {
+    turn_inputs_in_two_steps(model);
   }
   const Uses uses(model);
   for (ValueId& output : model.outputs) {
@@ -118,9 +141,15 @@ Graph device_graph(Graph model, bool input_by_rows) {
 }
 
 bool is_view(const Graph& graph, const Node& node) {
+  return node.is<Reshape>() && !graph[node.inputs[0]].is_constant() && keeps_codes(graph, node);
+}
+
+bool interleaves_planes(const Graph& graph, const Uses& uses, const Node& node) {
   const Value& input = graph[node.inputs[0]];
-  return node.is<Reshape>() && node.clamp.is_open() && !input.is_constant() &&
-         input.encoding == graph[node.output].encoding;
+  return node.op == Op(Transpose{{0, 2, 1, 3}}) && keeps_codes(graph, node) &&
+         input.shape[0] == 1 && !input.is_constant() &&
+         uses.writer[node.inputs[0]] == Uses::kNone &&
+         uses.sole_reader(node.inputs[0]) != Uses::kNone;
 }
 
 }  // namespace dunnock::mcu

@@ -22,15 +22,21 @@ class Planner {
     const Core* core = core_for(firmware.target.name);
     firmware.tensor_of.assign(graph_.values.size(), -1);
     for (const ValueId input : graph_.inputs) add_input(input);
+    const Uses uses(graph_);
     for (const Node& node : graph_.nodes) {
       // The last node is a layer in any case, since a schedule needs one.
       if (is_view(graph_, node) && !(firmware.layers.empty() && &node == &graph_.nodes.back())) {
         firmware.tensor_of[node.output] = firmware.tensor_of[node.inputs[0]];
         continue;
       }
+      const Site site{graph_, node, core};
+      if (!firmware.target.input_by_rows && interleaves_planes(graph_, uses, node)) {
+        add_layer(node, lower_in_place(site), take_place_of_input(node));
+        continue;
+      }
       within(fmt::format("node '{}' ({})", node.name, operator_name(graph_, node)), [&] {
-        const Site site{graph_, node, core};
-        add_layer(node, std::visit([&](const auto& op) { return lower(op, site); }, node.op));
+        Lowering lowering = std::visit([&](const auto& op) { return lower(op, site); }, node.op);
+        add_layer(node, std::move(lowering), add_tensor(node.output));
       });
     }
     for (const ValueId output : graph_.outputs) tensor(output).is_output = true;
@@ -49,10 +55,24 @@ class Planner {
  private:
   RowTensor& tensor(ValueId id) { return workload_.tensors[firmware_.tensor_of[id]]; }
 
-  int add_tensor(ValueId id) {
+  RowTensor rows_of(ValueId id) const {
     const int64_t rows = row_count(graph_[id].shape);
-    workload_.tensors.push_back({rows, graph_[id].bytes() / rows});
-    return firmware_.tensor_of[id] = static_cast<int>(workload_.tensors.size()) - 1;
+    return {rows, graph_[id].bytes() / rows};
+  }
+
+  int add_tensor(RowTensor tensor) {
+    workload_.tensors.push_back(tensor);
+    return static_cast<int>(workload_.tensors.size()) - 1;
+  }
+  int add_tensor(ValueId id) { return firmware_.tensor_of[id] = add_tensor(rows_of(id)); }
+
+  /// To the schedule, the input has the output's rows from the start, and the task writes an empty
+  /// tensor, which this returns.
+  int take_place_of_input(const Node& node) {
+    firmware_.tensor_of[node.output] = firmware_.tensor_of[node.inputs[0]];
+    tensor(node.output) = rows_of(node.output);
+    tensor(node.output).is_input = true;
+    return add_tensor({1, 0});
   }
 
   void add_input(ValueId id) {
@@ -66,10 +86,8 @@ class Planner {
     firmware_.layers.push_back({graph_[id].name, "Input", id});
   }
 
-  void add_layer(const Node& node, Lowering lowering) {
-    Task task{.output = add_tensor(node.output),
-              .is_divisible = lowering.is_divisible,
-              .price = lowering.price};
+  void add_layer(const Node& node, Lowering lowering, int output) {
+    Task task{.output = output, .is_divisible = lowering.is_divisible, .price = lowering.price};
     for (const auto& [value, rows] : lowering.reads) {
       if (graph_[value].is_constant()) continue;
       const bool has_same_rows = tensor(value).rows == row_count(graph_[value].shape);

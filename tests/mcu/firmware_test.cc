@@ -159,6 +159,16 @@ TEST(Firmware, TakesRowsChannelsLastWhateverTheModelsLayout) {
   }
 }
 
+TEST(Firmware, TurnsAChannelsFirstImageInItsOwnPlace) {
+  CaseBuilder build(1, {});
+  const ValueId image = build.moved(Transpose{{0, 2, 3, 1}}, {build.input({1, 3, 40, 37})});
+  const Case test = build.finish({build.conv(image, 3)});
+  const Device device(plan_firmware(test.graph, {"cortex-m7"}));
+  EXPECT_LT(device.firmware().least_ram_bytes - device.firmware().stack_bytes, 3 * 44 * 37);
+  EXPECT_TRUE(
+      testing::agree(run_reference(test.graph, test.inputs), device.run(test.inputs).outputs));
+}
+
 TEST(Firmware, RefusesTensorsThatItCannotHold) {
   for (const auto& [shape, dtype] :
        {std::pair(Shape{4}, DType::kInt64), {{0}, DType::kFloat32}, {{1 << 25}, DType::kFloat32}}) {

@@ -54,6 +54,9 @@ Lowering lower(const Gather& op, const Site& site);
 Lowering lower(const Concat& op, const Site& site);
 Lowering lower(const Pad& op, const Site& site);
 
+/// For a node of which interleaves_planes() holds. It leaves its output where its input was.
+Lowering lower_in_place(const Site& site);
+
 /// An image's rows count on through its batch. Any other tensor is one row.
 int64_t row_count(const Shape& shape);
 int64_t row_length(const Shape& shape);

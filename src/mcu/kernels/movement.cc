@@ -46,6 +46,34 @@ Lowering lower(const Transpose& op, const Site& site) {
   return lower_walks(site, {reading(site, op.view(site.input().shape))});
 }
 
+Lowering lower_in_place(const Site& site) {
+  const Value input = site.input();
+  const ImageShape image = ImageShape::of(input.shape, Layout::kChannelsFirst);
+  const int64_t lines = image.channels * image.height;
+  std::vector<int32_t> starts;
+  std::vector<bool> is_moved(lines);
+  for (int32_t start = 0; start < lines; ++start) {
+    if (!is_moved[start]) starts.push_back(start);
+    for (int64_t to = start; !is_moved[to];
+         to = to % image.channels * image.height + to / image.channels) {
+      is_moved[to] = true;
+    }
+  }
+  Kernel kernel{.function = "interleave_planes",
+                .headers = {"planes.h"},
+                .tensors = {{"Output", site.node.output}},
+                .scratch = {{"Line", input.encoding.dtype}},
+                .constants = {{"kChannels", image.channels},
+                              {"kHeight", image.height},
+                              {"kWidth", image.width},
+                              {"kCycles", std::ssize(starts)}},
+                .arrays = {{"starts", "int32_t", Tensor({std::ssize(starts)}, starts)}},
+                .code_bytes = 700};
+  use_core(input.encoding.dtype == DType::kInt8 ? site.core : nullptr, kernel);
+  return fixed_lowering({{site.input_id()}}, false, {input.size(), input.bytes() / lines},
+                        {std::move(kernel)});
+}
+
 Lowering lower(const Slice& op, const Site& site) {
   return lower_walks(site, {reading(site, op.view(site.input().shape))});
 }

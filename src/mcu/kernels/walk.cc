@@ -31,6 +31,11 @@ std::vector<Loop> loops_of(const Walk& walk) {
     }
     loops.push_back(loop);
   }
+  // The order is free, and a short innermost loop would spend its time beginning and ending.
+  constexpr int64_t kShortLoop = 8;
+  if (!loops.empty() && loops.back().size < kShortLoop) {
+    std::swap(loops.back(), *std::ranges::max_element(loops, {}, &Loop::size));
+  }
   return loops;
 }
 

@@ -12,11 +12,15 @@ namespace {
 
 /// The order of a port's axes, where the window or the transpose next to it shows that.
 std::string_view layout_of(const Graph& graph, ValueId id, bool is_input) {
-  const Op turning = Transpose{is_input ? std::vector{0, 2, 3, 1} : std::vector{0, 3, 1, 2}};
+  const auto turns = [&](const Node& node) {
+    return is_input
+               ? node.op == Op(Transpose{{0, 2, 3, 1}}) || node.op == Op(Transpose{{0, 2, 1, 3}})
+               : node.op == Op(Transpose{{0, 3, 1, 2}});
+  };
   for (const Node& node : graph.nodes) {
     if ((is_input ? node.inputs[0] : node.output) != id) continue;
     if (node.is<Conv>() || node.is<Pool>()) return "as [batch, height, width, channels]";
-    if (node.op == turning) return "as [batch, channels, height, width]";
+    if (turns(node)) return "as [batch, channels, height, width]";
     if (node.is<Identity>())
       return layout_of(graph, is_input ? node.output : node.inputs[0], is_input);
   }
