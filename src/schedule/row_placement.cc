@@ -54,10 +54,9 @@ class Timeline {
         keep_whole(claims_[claim_of_[tensor]], std::ssize(task_at_));
     }
     // Time is the better order for chains of layers, and size for graphs that branch much.
-    const Arena arena =
-        std::ranges::min({pack_by([&](int claim) { return turns_[claim]; }),
-                          pack_by([&](int claim) { return -claims_[claim].bytes; })},
-                         {}, &Arena::bytes);
+    const Arena by_time = pack_by([&](int claim) { return turns_[claim]; });
+    const Arena by_size = pack_by([&](int claim) { return -claims_[claim].bytes; });
+    const Arena& arena = by_size.bytes < by_time.bytes ? by_size : by_time;
     schedule.arena_bytes = arena.bytes;
     schedule.fullest_task = task_at_[peak_of(claims_).step];
     schedule.places.resize(claim_of_.size());
