@@ -6,14 +6,12 @@
 // constants are one run of words: the bias, the int8 weights, the multiplier.
 #pragma once
 
-#include <stdint.h>
+#include "layer.h"
 
 #if !defined(__ARM_FEATURE_DSP)
 #error \
     "This model was exported for a core with the DSP extension. Check -mcpu, or export it for another target."
 #endif
-
-#define DUNNOCK_ASSEMBLY __attribute__((naked, noinline, no_instrument_function))
 
 // clang-format off
 

@@ -13,6 +13,7 @@
 namespace dunnock {
 namespace firmware {
 
+/// Scratch holds a tile's patches as they are, or a depthwise layer's cells.
 struct Helium : Portable {
   template <int32_t kCount>
   static DUNNOCK_INLINE void copy(const int8_t* from, int8_t* to) {
@@ -39,6 +40,7 @@ struct Helium : Portable {
   static DUNNOCK_INLINE void pointwise(const int8_t* input, int8_t* output, int32_t pixels) {
     const int32_t in_tiles = pixels & -L::kTile;
     dot<L>(input, output, in_tiles);
+    // An odd last pixel is paired with the one before it.
     if (L::X::kOutput % L::kTile != 0 && in_tiles != pixels) {
       const int32_t last = pixels - L::kTile;
       dot<L>(input + last * L::kInputChannels, output + last * L::kOutputChannels, L::kTile);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "helium_common.h"
+#include "layer.h"
 
 namespace dunnock {
 namespace firmware {
@@ -41,8 +42,8 @@ struct DenseShape {
 /// r1: packed. r3, r5: the pixels. r7: output. r9: the addend. r11: channels left.
 /// On the stack: the start of packed, the end, and the pixels' totals.
 template <class S>
-__attribute__((naked)) void dot_pixels(const int8_t* /*input*/, const void* /*packed*/,
-                                       int8_t* /*output*/, const int8_t* /*end*/) {
+DUNNOCK_ASSEMBLY void dot_pixels(const int8_t* /*input*/, const void* /*packed*/,
+                                 int8_t* /*output*/, const int8_t* /*end*/) {
   asm volatile(DUNNOCK_HELIUM_BEGIN R"(
     .macro each_held op
       \op %c[first], q4, q6

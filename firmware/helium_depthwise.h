@@ -23,8 +23,8 @@ struct WindowRow {
 /// Makes the cells of `columns` columns, from the 16 channels that begin `offset` bytes into each
 /// of kRows rows. The bytes of missing rows and channels are arbitrary.
 template <int32_t kRows, int32_t kChannels>
-__attribute__((naked)) void interleave(const WindowRow* /*rows*/, int32_t /*offset*/,
-                                       uint8_t* /*cells*/, int32_t /*columns*/) {
+DUNNOCK_ASSEMBLY void interleave(const WindowRow* /*rows*/, int32_t /*offset*/, uint8_t* /*cells*/,
+                                 int32_t /*columns*/) {
   asm volatile(DUNNOCK_HELIUM_BEGIN R"(
     .macro each_row op, count
       \op q0, r4, r5
@@ -110,8 +110,8 @@ struct DepthwiseShape {
 /// q1: the addresses of four cells. q2, q3: multipliers and shifts. q4 to q7: the first weights.
 /// r1: packed. r3: channels left. r8, r7: the output of the quad and of the pixel. r9: the addend.
 template <class S>
-__attribute__((naked)) void dot_windows(const uint8_t* /*cells*/, const void* /*packed*/,
-                                        int8_t* /*output*/, int32_t /*channels*/) {
+DUNNOCK_ASSEMBLY void dot_windows(const uint8_t* /*cells*/, const void* /*packed*/,
+                                  int8_t* /*output*/, int32_t /*channels*/) {
   asm volatile(DUNNOCK_HELIUM_BEGIN R"(
     .macro channel address, sum, held
       vldrw.u32 q0, \address

@@ -113,6 +113,7 @@ DUNNOCK_INLINE void blend(const int8_t* a, const int8_t* b, int8_t* output, int3
 }
 
 /// Adds the first four of `channels` channels, or all if they are fewer, of each pixel to `sums`.
+/// It loads four in any case, for which the arena has spare bytes.
 DUNNOCK_INLINE void sum_quad(const int8_t* input, int32_t channels, int32_t step, int32_t pixels,
                              int32_t* sums) {
   asm volatile(R"(

@@ -24,6 +24,15 @@
 #define DUNNOCK_KEEP_LOOP
 #endif
 
+/// A function that is all assembly. GCC would put a stack canary even before such a body.
+#if __GNUC__ >= 11 || defined(__clang__)
+#define DUNNOCK_ASSEMBLY \
+  __attribute__((naked, noinline, no_instrument_function, no_stack_protector))
+#else
+#define DUNNOCK_ASSEMBLY \
+  __attribute__((naked, noinline, no_instrument_function, optimize("no-stack-protector")))
+#endif
+
 namespace dunnock {
 namespace firmware {
 

@@ -17,9 +17,9 @@ class Build : public ::testing::TestWithParam<std::string_view> {
     firmware_ = mcu::plan_firmware(model.state().optimized(), {std::string(GetParam())});
   }
 
-  mcu::DeviceRun run_with(const std::string& flag) const {
+  mcu::DeviceRun run_with(const std::vector<std::string>& flags) const {
     Random random(0);
-    return mcu::Device(firmware_, {.program = {.flags = {flag}}})
+    return mcu::Device(firmware_, {.program = {.flags = flags}})
         .run(generate_inputs(firmware_.graph, Pattern::kSmooth, random));
   }
 
@@ -27,15 +27,15 @@ class Build : public ::testing::TestWithParam<std::string_view> {
 };
 
 TEST_P(Build, ForSizeKeepsItsSpeedAndForDebuggingItsBytes) {
-  const mcu::DeviceRun for_speed = run_with("-O2");
-  const mcu::DeviceRun for_size = run_with("-Os");
+  const mcu::DeviceRun for_speed = run_with({"-O2"});
+  const mcu::DeviceRun for_size = run_with({"-Os"});
   EXPECT_EQ(for_size.outputs, for_speed.outputs);
   // Only the portable core leaves its inner loops to the compiler.
   const double allowance = GetParam() == "portable" ? 1.25 : 1.05;
   EXPECT_LE(for_size.instructions, allowance * for_speed.instructions);
   EXPECT_LE(for_size.ram_bytes(), firmware_.ram_bytes());
   EXPECT_LE(for_size.flash_bytes, firmware_.flash_bytes);
-  EXPECT_EQ(run_with("-O0").outputs, for_speed.outputs);
+  EXPECT_EQ(run_with({"-O0", "-fstack-protector-all"}).outputs, for_speed.outputs);
 }
 
 INSTANTIATE_TEST_SUITE_P(Firmware, Build, ::testing::ValuesIn(target_names()),

@@ -22,6 +22,9 @@ namespace {
       return result << " in node " << node.name << "\n" << to_string(graph);
     }
   }
+  // The self-test is not counted in the stated flash.
+  const int64_t flash_bytes = options.runs_self_test ? 0 : program.measure(test.inputs).flash_bytes;
+  EXPECT_LE(flash_bytes, program.firmware().flash_bytes) << to_string(graph);
   return agree(run_reference(graph, test.inputs), program.run(test.inputs)) << to_string(graph);
 }
 

@@ -82,6 +82,10 @@ Call timed(void (*function)()) {
 
 }  // namespace board
 
+// For programs that are built with -fstack-protector.
+uintptr_t __stack_chk_guard = 0x5ca1ab1e;
+extern "C" void __stack_chk_fail() { board::fault(); }
+
 void board_reset() {
   using namespace board;
 #ifdef __ARM_FP

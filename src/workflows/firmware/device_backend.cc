@@ -83,6 +83,10 @@ std::vector<Tensor> DeviceProgram::lead_in(std::span<const Tensor> inputs) const
   return values;
 }
 
+mcu::DeviceRun DeviceProgram::measure(std::span<const Tensor> inputs) const {
+  return device_.run(pick(lead_in(inputs), firmware().graph.inputs));
+}
+
 std::vector<Tensor> DeviceProgram::run(std::span<const Tensor> inputs) const {
   const mcu::Firmware& firmware = device_.firmware();
   std::vector<Tensor> values = lead_in(inputs);

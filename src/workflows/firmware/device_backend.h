@@ -16,6 +16,10 @@ class DeviceProgram : public Program {
   std::vector<Tensor> run(std::span<const Tensor> inputs) const override;
   std::vector<Tensor> trace(std::span<const Tensor> inputs) const override;
 
+  /// Runs the firmware on what the host makes of the model's inputs.
+  mcu::DeviceRun measure(std::span<const Tensor> inputs) const;
+  const mcu::Firmware& firmware() const { return device_.firmware(); }
+
  private:
   /// By ValueId, the model's inputs and all that the host computes of them.
   std::vector<Tensor> lead_in(std::span<const Tensor> inputs) const;
