@@ -6,15 +6,15 @@ target_link_libraries(dunnock_cpu PUBLIC dunnock_schedule Threads::Threads)
 # Only Highway's headers are used: the compiler's flags pick one target for each object file.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
-# add_kernels(NAME FLAG...) builds simd/kernels.cc over simd/NAME.h, as kNameKernels.
-function(add_kernels name)
+# add_kernels(NAME HEADER FLAG...) builds simd/kernels.cc over simd/HEADER, as kNameKernels.
+function(add_kernels name header)
   string(TOLOWER ${name} isa)
   add_library(dunnock_${isa} OBJECT simd/kernels.cc)
   set_target_properties(dunnock_${isa} PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(dunnock_${isa} PRIVATE dunnock_core)
   target_include_directories(dunnock_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(dunnock_${isa} PRIVATE
-    DUNNOCK_ISA=${isa} DUNNOCK_ISA_HEADER="cpu/simd/${isa}.h" DUNNOCK_KERNELS=k${name}Kernels
+    DUNNOCK_ISA=${isa} DUNNOCK_ISA_HEADER="cpu/simd/${header}" DUNNOCK_KERNELS=k${name}Kernels
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C
     # Highway distrusts g++ before 12.3 with emulated vectors; the tests check every kernel there.
     HWY_BROKEN_EMU128=0)
@@ -28,13 +28,16 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mbmi -mbmi2)
-  add_kernels(Portable)
-  add_kernels(Avx2 ${avx2})
-  add_kernels(Avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512vnni -mavx512vbmi)
+  set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512vnni)
+  add_kernels(Portable portable.h)
+  add_kernels(Avx2 avx2.h ${avx2})
+  add_kernels(AvxVnni avx2.h ${avx2} -mavxvnni)
+  add_kernels(Avx512Vnni avx512.h ${avx512})
+  add_kernels(Avx512 avx512.h ${avx512} -mavx512vbmi)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0 inlines only into code that may use the crypto extension. No kernel does use it.
-  add_kernels(Portable -march=armv8-a+crypto)
-  add_kernels(Neon -march=armv8.2-a+crypto+dotprod)
+  add_kernels(Portable portable.h -march=armv8-a+crypto)
+  add_kernels(Neon neon.h -march=armv8.2-a+crypto+dotprod)
 else()
-  add_kernels(Portable)
+  add_kernels(Portable portable.h)
 endif()

@@ -9,7 +9,8 @@ namespace {
 Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, int64_t height,
                    int64_t width) {
   const ImageShape& image = layer.input;
-  const Stored padded = planner.create_like(input, image.batch * height * width, input.channels);
+  const Stored padded =
+      planner.create_like(input, element_count({image.batch, height, width}), input.channels);
   const int64_t pixel = input.pixel_bytes();
   const int64_t row = image.width * pixel;
   const int64_t gap = width * pixel - row;

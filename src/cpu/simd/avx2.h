@@ -1,15 +1,29 @@
-// AVX2 with FMA: Haswell, Zen and later.
+// AVX2 with FMA, with and without the dot product of AVX-VNNI.
 #pragma once
 
 #include "cpu/simd/fallbacks.h"
 
-namespace dunnock::cpu::avx2 {
+namespace dunnock::cpu::DUNNOCK_ISA {
 
 constexpr int kTilePixels = 4;
-constexpr int kPanelBlocks = 2;
+
 constexpr int kDepthwiseRows = 2;
 constexpr int kByteOffset = 0;
 
+#ifdef __AVXVNNI__
+
+constexpr int kPanelBlocks = 3;
+using ByteInputs = Ints;
+using ByteWeights = Ints;
+
+HWY_INLINE void dot(Ints& sum, Ints inputs, Ints weights) {
+  // g++ surrounds the intrinsic with register moves.
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(inputs.raw), "x"(weights.raw));
+}
+
+#else
+
+constexpr int kPanelBlocks = 2;
 using ByteInputs = WidenedInputs;
 using ByteWeights = WidenedWeights;
 
@@ -20,6 +34,8 @@ HWY_INLINE void dot(Ints& sum, const ByteInputs& inputs, const ByteWeights& weig
   // Left alone, the compiler regroups the additions and runs out of registers.
   asm("" : "+x"(sum.raw));
 }
+
+#endif
 
 using RoundingScope = RoundTowardZero;
 
@@ -39,4 +55,4 @@ HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
   return hn::And(inside, transpose_bytes(halves));
 }
 
-}  // namespace dunnock::cpu::avx2
+}  // namespace dunnock::cpu::DUNNOCK_ISA

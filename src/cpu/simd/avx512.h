@@ -1,9 +1,9 @@
-// AVX-512 with VNNI and VBMI: Ice Lake, Zen 4 and later.
+// AVX-512 with VNNI, with and without the byte permute of VBMI.
 #pragma once
 
-#include "cpu/simd/vectors.h"
+#include "cpu/simd/fallbacks.h"
 
-namespace dunnock::cpu::avx512 {
+namespace dunnock::cpu::DUNNOCK_ISA {
 
 constexpr int kTilePixels = 8;
 constexpr int kPanelBlocks = 3;
@@ -38,11 +38,15 @@ HWY_INLINE Floats fma_toward_zero(Floats a, Floats b, Floats c) {
 
 HWY_INLINE Ints truncate(Floats values) { return {_mm512_cvttps_epi32(values.raw)}; }
 
+/// Four words in each 16 bytes, seen as a 4x4 matrix.
+HWY_INLINE __m512i transpose_words(__m512i words) {
+  return _mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words);
+}
+
 HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
-  const __m512i mixed =
-      _mm512_packus_epi16(_mm512_packs_epi32(a.raw, b.raw), _mm512_packs_epi32(c.raw, d.raw));
-  return {_mm512_permutexvar_epi32(
-      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), mixed)};
+  return {transpose_words(
+      _mm512_packus_epi16(_mm512_packs_epi32(a.raw, b.raw), _mm512_packs_epi32(c.raw, d.raw)))};
 }
 
 using WordMask = __mmask64;
@@ -50,6 +54,8 @@ using WordMask = __mmask64;
 HWY_INLINE WordMask word_mask(uint32_t pixels_inside) {
   return pixels_inside * 0x1111111111111111U;
 }
+
+#ifdef __AVX512VBMI__
 
 HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
   constexpr int kWord = 0x30201000;
@@ -70,4 +76,13 @@ HWY_INLINE Bytes look_up_bytes(const uint8_t* table, const uint8_t* input) {
                                  _mm512_permutex2var_epi8(quarter(2), index, quarter(3)))};
 }
 
-}  // namespace dunnock::cpu::avx512
+#else
+
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
+  return {_mm512_maskz_mov_epi8(
+      inside, transpose_bytes({transpose_words(_mm512_loadu_si512(pixels))}).raw)};
+}
+
+#endif
+
+}  // namespace dunnock::cpu::DUNNOCK_ISA

@@ -1,4 +1,4 @@
-// Primitives that the narrower instruction sets share.
+// Primitives for the instruction sets that have nothing better.
 #pragma once
 
 #include "cpu/simd/vectors.h"
@@ -26,6 +26,8 @@ struct WidenedWeights {
   Shorts odd;
 };
 
+#ifndef __AVX512F__
+
 HWY_INLINE void dot_pairs(Ints& sum, Ints a, Ints b) {
   Ints odd = hn::Zero(kInts);
   const Ints even = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kShorts, a),
@@ -40,6 +42,8 @@ HWY_INLINE WordMask word_mask(uint32_t pixels_inside) {
   return hn::Set(kInts, static_cast<int32_t>(bit_in_each_byte * 255));
 }
 
+#endif
+
 /// Turns each 16 bytes from four pixels of four channels into four channels of four pixels.
 HWY_INLINE Ints transpose_bytes(Bytes bytes) {
   alignas(16) static constexpr uint8_t kOrder[16] = {0, 4, 8,  12, 1, 5, 9,  13,
@@ -47,10 +51,14 @@ HWY_INLINE Ints transpose_bytes(Bytes bytes) {
   return hn::BitCast(kInts, hn::TableLookupBytes(bytes, hn::LoadDup128(kBytes, kOrder)));
 }
 
+#ifndef __AVX512VBMI__
+
 HWY_INLINE Bytes look_up_bytes(const uint8_t* table, const uint8_t* input) {
   uint8_t bytes[kVectorBytes];
   for (int i = 0; i < kVectorBytes; ++i) bytes[i] = table[input[i]];
   return load(kBytes, bytes);
 }
+
+#endif
 
 }  // namespace dunnock::cpu::DUNNOCK_ISA
