@@ -7,7 +7,7 @@
 namespace dunnock {
 namespace firmware {
 
-inline uint32_t scrambled(uint32_t x) {
+inline uint32_t hashed(uint32_t x) {
   x = (x + 1) * 0x9E3779B1U;
   x = (x ^ x >> 15) * 0x85EBCA77U;
   return x ^ x >> 13;
@@ -17,7 +17,7 @@ inline uint32_t scrambled(uint32_t x) {
 inline void make_noise(bool is_float, int32_t offset, void* data, int32_t bytes) {
   for (int32_t i = 0; i < bytes; ++i) {
     const auto place = static_cast<uint32_t>(offset + i);
-    uint32_t byte = scrambled(place) >> 24;
+    uint32_t byte = hashed(place) >> 24;
     if (is_float && place % 4 == 3) byte = (byte & 0x80) | 0x3E;
     static_cast<uint8_t*>(data)[i] = static_cast<uint8_t>(byte);
   }
@@ -47,7 +47,7 @@ struct LayerCheck {
     const auto* bytes = static_cast<const uint8_t*>(data);
     uint32_t sum = 0;
     for (int32_t i = 0; i < count; i += kind < 0 ? 1 : 4) {
-      const uint32_t random = scrambled(static_cast<uint32_t>(offset + i));
+      const uint32_t random = hashed(static_cast<uint32_t>(offset + i));
       if (kind == kExactBytes) {
         sum += (bytes[i] + 1U) * (random | 1);
       } else {

@@ -38,7 +38,7 @@ struct Narrowing {
   int16_t operator()(int32_t sum, int16_t gain) {
     const auto high = static_cast<int32_t>(int64_t{sum} * gain >> 16);
     peak |= magnitude_bits(high);
-    return static_cast<int16_t>(clamped((high + (1 << (shift - 1))) >> shift, -32768, 32767));
+    return static_cast<int16_t>(clamped<int32_t>((high + (1 << (shift - 1))) >> shift, -32768, 32767));
   }
 };
 

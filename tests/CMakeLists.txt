@@ -31,6 +31,7 @@ dunnock_tests(mcu dunnock_mcu)
 dunnock_tests(data dunnock_data)
 dunnock_tests(workflows dunnock)
 dunnock_tests(device dunnock)
+dunnock_tests(learning dunnock_cpu dunnock_formats dunnock_mcu)
 dunnock_tests(kernel_check)
 
 # As a user would build it: in C++17, with nothing to link.

@@ -1,46 +1,9 @@
 #include "mcu/device.h"
 
-#include <cstring>
-
-#include "core/error.h"
 #include "core/files.h"
+#include "mcu/harness.h"
 
 namespace dunnock::mcu {
-namespace {
-
-std::vector<SourceFile> sources_with_harness(const Firmware& firmware) {
-  std::vector<SourceFile> sources = print_firmware(firmware, {.name = "model"});
-  sources.push_back(board_file("board_harness.cpp"));
-  return sources;
-}
-
-ProgramOptions harness_options(const DeviceOptions& options) {
-  ProgramOptions program = options.program;
-  program.macros.emplace_back("MODEL_ARENA_ATTRIBUTE=__attribute__((section(\".arena\")))");
-  if (options.runs_self_test) program.macros.emplace_back("BOARD_SELF_TEST");
-  return program;
-}
-
-template <typename T>
-void put(std::string& message, T value) {
-  message.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-std::string_view take_bytes(std::string_view& message, size_t count) {
-  ensure(count <= message.size(), "the board's answer is whole");
-  const std::string_view bytes = message.substr(0, count);
-  message.remove_prefix(count);
-  return bytes;
-}
-
-template <typename T>
-T take(std::string_view& message) {
-  T value;
-  std::memcpy(&value, take_bytes(message, sizeof value).data(), sizeof value);
-  return value;
-}
-
-}  // namespace
 
 struct Device::Answer {
   std::vector<std::pair<board::Band, std::string>> bands;
@@ -50,7 +13,7 @@ struct Device::Answer {
 
 Device::Device(Firmware firmware, const DeviceOptions& options)
     : firmware_(std::move(firmware)),
-      program_(board_for(firmware_.target.name), sources_with_harness(firmware_),
+      program_(board_for(firmware_.target.name), with_harness(print_firmware(firmware_, {.name = "model"}), "board_harness.cpp"),
                harness_options(options)) {}
 
 Device::Answer Device::ask(board::Request request, std::span<const Tensor> inputs) const {
@@ -71,9 +34,7 @@ Device::Answer Device::ask(board::Request request, std::span<const Tensor> input
   for (board::Band band; (band = take<board::Band>(message)).layer != board::Band::kNoMore;) {
     answer.bands.emplace_back(band, take_bytes(message, band.bytes));
   }
-  answer.report = take<board::Report>(message);
-  ensure(answer.report.guards_are_whole != 0, "the firmware writes nothing beside its arena");
-  ensure(answer.report.self_test == -1, "the firmware passes its self-test");
+  answer.report = take_report(message);
   for (const ValueId id : graph.outputs) {
     answer.outputs.emplace_back(graph[id].encoding.dtype, graph[id].shape,
                                 as_bytes(take_bytes(message, graph[id].bytes())));

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "graph/print.h"
+#include "mcu/additions.h"
 #include "mcu/device_graph.h"
 #include "mcu/kernels/lowering.h"
 
@@ -18,27 +19,37 @@ constexpr int64_t kCallCodeBytes = 64;
 /// Gathers the layers, and the workload that they are to the schedule.
 class Planner {
  public:
-  explicit Planner(Firmware& firmware) : firmware_(firmware), graph_(firmware.graph) {
+  Planner(Firmware& firmware, const Additions& additions)
+      : firmware_(firmware), graph_(firmware.graph), additions_(additions) {
     const Core* core = core_for(firmware.target.name);
     firmware.tensor_of.assign(graph_.values.size(), -1);
     for (const ValueId input : graph_.inputs) add_input(input);
+    for (const ValueId input : graph_.inputs) add_layers_after(input);
     const Uses uses(graph_);
     for (const Node& node : graph_.nodes) {
       // The last node is a layer in any case, since a schedule needs one.
       if (is_view(graph_, node) && !(firmware.layers.empty() && &node == &graph_.nodes.back())) {
         firmware.tensor_of[node.output] = firmware.tensor_of[node.inputs[0]];
+        add_layers_after(node.output);
         continue;
       }
       const Site site{graph_, node, core};
-      if (!firmware.target.input_by_rows && interleaves_planes(graph_, uses, node)) {
-        add_layer(node, lower_in_place(site), take_place_of_input(node));
+      if (!firmware.target.input_by_rows && interleaves_planes(graph_, uses, node) &&
+          node.inputs[0] != additions.kept_input) {
+        add_layer(layer_of(node), lower_in_place(site), take_place_of_input(node));
+        add_layers_after(node.output);
         continue;
       }
       within(fmt::format("node '{}' ({})", node.name, operator_name(graph_, node)), [&] {
-        Lowering lowering = std::visit([&](const auto& op) { return lower(op, site); }, node.op);
-        add_layer(node, std::move(lowering), add_tensor(node.output));
+        const auto lower_op = [&](const auto& op) { return lower(op, site); };
+        const auto own = additions.lowerings.find(node.output);
+        Lowering lowering =
+            own == additions.lowerings.end() ? std::visit(lower_op, node.op) : own->second;
+        add_layer(layer_of(node), std::move(lowering), add_tensor(node.output));
       });
+      add_layers_after(node.output);
     }
+    add_layers_after(Additions::kEnd);
     for (const ValueId output : graph_.outputs) tensor(output).is_output = true;
   }
 
@@ -86,7 +97,19 @@ class Planner {
     firmware_.layers.push_back({graph_[id].name, "Input", id});
   }
 
-  void add_layer(const Node& node, Lowering lowering, int output) {
+  Layer layer_of(const Node& node) const {
+    const bool is_float = !graph_[node.output].is_quantized() ||
+                          (node.is<Identity>() && !graph_[node.inputs[0]].is_quantized());
+    return {node.name, describe(graph_, node), node.output, mac_count(graph_, node), is_float};
+  }
+
+  void add_layers_after(ValueId id) {
+    for (auto [added, end] = additions_.layers.equal_range(id); added != end; ++added)
+      add_layer(added->second.layer, added->second.lowering,
+                add_tensor(added->second.layer.output));
+  }
+
+  void add_layer(Layer layer, Lowering lowering, int output) {
     Task task{.output = output, .is_divisible = lowering.is_divisible, .price = lowering.price};
     for (const auto& [value, rows] : lowering.reads) {
       if (graph_[value].is_constant()) continue;
@@ -94,15 +117,14 @@ class Planner {
       task.reads.push_back({firmware_.tensor_of[value], has_same_rows ? rows : std::nullopt});
     }
     workload_.tasks.push_back(std::move(task));
-    const bool is_float = !graph_[node.output].is_quantized() ||
-                          (node.is<Identity>() && !graph_[node.inputs[0]].is_quantized());
-    firmware_.layers.push_back({node.name, describe(graph_, node), node.output,
-                                mac_count(graph_, node), is_float, lowering.is_divisible});
+    layer.is_divisible = lowering.is_divisible;
+    firmware_.layers.push_back(std::move(layer));
     lowerings_.push_back(std::move(lowering));
   }
 
   Firmware& firmware_;
   Graph& graph_;
+  const Additions& additions_;
   Workload workload_;
   std::vector<Lowering> lowerings_;
 };
@@ -147,15 +169,20 @@ int64_t turn_bytes(const Stage& stage) {
 }
 
 Firmware plan_firmware(const Graph& model, const Target& target) {
-  Firmware firmware{target, device_graph(model, target.input_by_rows)};
-  Planner planner(firmware);
+  return plan_firmware(device_graph(model, target.input_by_rows), target, {});
+}
+
+Firmware plan_firmware(Graph graph, const Target& target, const Additions& additions) {
+  Firmware firmware{target, std::move(graph)};
+  firmware.learning_bytes = additions.static_bytes;
+  Planner planner(firmware, additions);
   const std::vector<RowSchedule> schedules = row_schedules(planner.workload());
 
   // The stack that a kernel needs does not depend on its band.
   const RowSchedule& smallest = schedules.front();
   planner.build_kernels(smallest);
   firmware.stack_bytes = stack_bytes_of(firmware);
-  const int64_t reserved = firmware.stack_bytes + kSpareArenaBytes;
+  const int64_t reserved = firmware.stack_bytes + firmware.learning_bytes + kSpareArenaBytes;
   firmware.least_ram_bytes = smallest.arena_bytes + reserved;
 
   std::optional<int64_t> arena_bytes;

@@ -27,6 +27,11 @@ struct Layer {
   bool is_divisible = true;
   /// Called in turn for each band of rows. The layer that reads the input's rows has none.
   std::vector<Kernel> kernels;
+  /// For a layer that training adds: the C++ condition under which it runs. It reports no bytes.
+  std::string condition;
+  /// If not 0, its kernels take turns on this many of `channels` at a time, in place of rows.
+  int64_t piece = 0;
+  int64_t channels = 0;
 };
 
 struct Firmware {
@@ -45,9 +50,11 @@ struct Firmware {
   int64_t flash_bytes = 0;
   /// The least budget that the model fits.
   int64_t least_ram_bytes = 0;
+  /// Static RAM beside the arena. Only firmware that learns has any.
+  int64_t learning_bytes = 0;
 
   int64_t arena_bytes() const { return schedule.arena_bytes + kSpareArenaBytes; }
-  int64_t ram_bytes() const { return arena_bytes() + stack_bytes; }
+  int64_t ram_bytes() const { return arena_bytes() + learning_bytes + stack_bytes; }
 };
 
 /// Takes a normalized graph. BudgetError gives the least RAM that would do, and the layer that
@@ -67,6 +74,11 @@ struct About {
   /// Of (value - mean) / std: none, one, or one a channel.
   std::vector<float> mean;
   std::vector<float> std;
+
+  /// What firmware that learns adds: to the header, before the layers, and at the source's end.
+  std::string learning_header;
+  std::string learning_statics;
+  std::string learning_functions;
 };
 
 /// A lower-case C identifier.

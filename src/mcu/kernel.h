@@ -47,6 +47,8 @@ struct ScratchPart {
 struct Kernel {
   /// A template in firmware/, called as function<Layer>(rows).
   std::string function;
+  /// If other kernels refer to its struct, that is called "Layer" and then this.
+  std::string name;
   std::vector<std::string> headers;
   std::vector<Access> tensors;
   std::vector<ScratchPart> scratch;

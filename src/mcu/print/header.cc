@@ -47,6 +47,7 @@ class HeaderPrinter {
     print_ports("output", graph_.outputs);
     print_classes();
     print_running();
+    if (!about_.learning_header.empty()) text_.line("{}", about_.learning_header);
     text_.line("#ifdef __cplusplus\n}}\n#endif\n\n#endif");
     return text_.take();
   }
@@ -73,7 +74,7 @@ class HeaderPrinter {
 
   void print_memory() {
     text_.line(
-        R"(// The arena is all of the model's static RAM, and holds its inputs and outputs. To place it,
+        R"(// The arena is all of the static RAM that a run needs, and holds its inputs and outputs. To place it,
 // compile {0}.cpp with {1}_ARENA_ATTRIBUTE defined, say as
 // __attribute__((section(".dtcm"))). Stack and flash are upper bounds at -O2 and -Os, and leave out
 // the self-test and your callbacks. Without optimization, allow 1 KB more of stack.)",

@@ -56,7 +56,9 @@ Array layer_checks(const Firmware& firmware) {
   std::vector<LayerCheck> checks;
   checks.reserve(firmware.layers.size());
   for (const Layer& layer : firmware.layers) {
-    checks.push_back(check_for(values[layer.output], follows_floats[layer.output]));
+    checks.push_back(layer.condition.empty()
+                         ? check_for(values[layer.output], follows_floats[layer.output])
+                         : LayerCheck{LayerCheck::kExactBytes});
   }
   return struct_array("checks", "LayerCheck", checks);
 }
@@ -69,6 +71,8 @@ void print_self_test(const Firmware& firmware, const std::string& name, Text& te
   text.array("layer_checks", layer_checks(firmware));
   text.line("\nint {}_self_test(void) {{", name);
   text.line("  using Test = SelfTest<{}_LAYER_COUNT>;\n  Test test(layer_checks);", macro);
+  if (firmware.learning_bytes > 0)
+    text.line("  const ModeScope untrained(Learning::session(), Session::kSelfTesting);");
   if (firmware.target.input_by_rows) {
     const Value& input = graph[graph.inputs[0]];
     text.line(R"(  const auto read_noise = [](void*, int32_t row, {0}* pixels) {{

@@ -19,6 +19,7 @@ class SourcePrinter {
 
   std::string print() {
     print_beginning();
+    if (is_learning()) text_.line("{}", about_.learning_statics);
     for (const Stage& stage : firmware_.schedule.stages) {
       for (int layer = stage.first_task; layer < stage.end_task; ++layer) print_layer(layer, stage);
     }
@@ -27,11 +28,14 @@ class SourcePrinter {
     for (const Stage& stage : firmware_.schedule.stages) print_stage(stage);
     text_.line("}}\n\n}}  // namespace\n");
     print_interface();
+    if (is_learning()) text_.line("{}", about_.learning_functions);
     print_self_test(firmware_, name_, text_);
     return text_.take();
   }
 
  private:
+  bool is_learning() const { return firmware_.learning_bytes > 0; }
+
   void print_beginning() {
     std::set<std::string> headers{"run.h", "self_test.h"};
     for (const Layer& layer : firmware_.layers) {
@@ -120,6 +124,7 @@ struct Arena {{
     const Layer& layer = firmware_.layers[index];
     const Value& output = graph_[layer.output];
     const auto suffix = [&](size_t kernel) {
+      if (!layer.kernels[kernel].name.empty()) return layer.kernels[kernel].name;
       return layer.kernels.size() == 1 ? std::to_string(index)
                                        : fmt::format("{}_{}", index, kernel);
     };
@@ -131,12 +136,19 @@ struct Arena {{
     const int64_t rows = layer.is_divisible ? row_count(output.shape) : 1;
     text_.line("DUNNOCK_NOINLINE void layer_{}(const User& user, int32_t row) {{", index);
     text_.line("  using Output = {};", buffer_type({.value = layer.output}));
+    if (!layer.condition.empty()) text_.line("  if (!({})) return;", layer.condition);
     text_.line("  const Rows rows = band_from<{}, {}>(row);", std::min(stage.band, rows), rows);
     if (layer.kernels.empty()) text_.line("  user.read<Output>(rows);");
-    for (size_t i = 0; i < layer.kernels.size(); ++i) {
-      text_.line("  {}<Layer{}>(rows);", layer.kernels[i].function, suffix(i));
+    if (layer.piece > 0) {
+      text_.line("  for (int32_t first = 0; first < {}; first += {}) {{", layer.channels, layer.piece);
+      text_.line("    const Rows channels = band_from<{}, {}>(first);", layer.piece, layer.channels);
     }
-    text_.line("  user.report<Output, {}>({}, rows);\n}}\n", output.bytes() / rows, index);
+    for (size_t i = 0; i < layer.kernels.size(); ++i) {
+      text_.line("  {}{}<Layer{}>({});", layer.piece > 0 ? "  " : "", layer.kernels[i].function,
+                 suffix(i), layer.piece > 0 ? "channels" : "rows");
+    }
+    if (layer.piece > 0) text_.line("  }}");
+    text_.line("  user.report<Output, {}>({}, rows);\n}}\n", layer.condition.empty() ? output.bytes() / rows : 0, index);
   }
 
   void print_turns(const Stage& stage) {
