@@ -59,7 +59,24 @@ struct Mapped {
   }
 };
 
-/// The end of a walk with two.
+/// Ends of walks that take kCount elements at once: as they are, or one over and over.
+template <class L, int32_t kCount>
+struct Copied {
+  template <typename T>
+  static DUNNOCK_INLINE void walk(T* output, const T* left, const T*) {
+    L::Core::template copy<kCount>(left, output);
+  }
+};
+
+template <class L, int32_t kCount>
+struct Filled {
+  template <typename T>
+  static DUNNOCK_INLINE void walk(T* output, const T* left, const T*) {
+    L::Core::template fill<kCount>(*left, output);
+  }
+};
+
+/// The end of a walk with two inputs.
 template <class Function>
 struct Paired {
   template <typename T, typename Left, typename Right>

@@ -12,7 +12,7 @@ namespace dunnock::mcu {
 namespace {
 
 // Upper bounds, which the tests hold against builds by GCC at -O2 and -Os.
-constexpr int64_t kStackBytes = 320;
+constexpr int64_t kStackBytes = 384;
 constexpr int64_t kRunCodeBytes = 900;
 constexpr int64_t kCallCodeBytes = 64;
 

@@ -81,19 +81,22 @@ int64_t finish_sums(const Site& site, std::span<const Requantization> channels,
   return 90;
 }
 
-void finish_values(const Site& site, size_t input, Kernel& kernel) {
+bool finish_values(const Site& site, size_t input, Kernel& kernel) {
   const Encoding from = site.input(input).encoding;
   const Encoding to = site.output().encoding;
   if (to.is_quantized()) {
     const CodeTable table = code_table(site.graph, site.node, input);
-    if (changes_nothing(table, from, to)) return use_finish("Unchanged", kernel);
-    add_tables({&table, 1}, from.dtype, to.dtype, kernel);
-    use_finish("LookedUp<Self>", kernel);
-  } else if (site.node.clamp.is_open()) {
-    use_finish("Unchanged", kernel);
-  } else {
+    if (!changes_nothing(table, from, to)) {
+      add_tables({&table, 1}, from.dtype, to.dtype, kernel);
+      use_finish("LookedUp<Self>", kernel);
+      return true;
+    }
+  } else if (!site.node.clamp.is_open()) {
     finish_floats(site, "FloatClamped<Self>", kernel);
+    return true;
   }
+  use_finish("Unchanged", kernel);
+  return false;
 }
 
 void finish_floats(const Site& site, const std::string& type, Kernel& kernel) {

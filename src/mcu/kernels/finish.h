@@ -27,8 +27,8 @@ int64_t finish_sums(const Site& site, std::span<const Requantization> channels,
                     std::span<const int64_t> excess, Kernel& kernel);
 
 /// Takes a value of input number `input` to the output's encoding and range. For a Unary, it
-/// applies the function.
-void finish_values(const Site& site, size_t input, Kernel& kernel);
+/// applies the function. Returns whether any value changes.
+bool finish_values(const Site& site, size_t input, Kernel& kernel);
 
 /// A float epilogue of floats.h, such as "FloatBiased<Self>", or for a walk that has none, nothing.
 void finish_floats(const Site& site, const std::string& type, Kernel& kernel);

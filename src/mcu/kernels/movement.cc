@@ -18,6 +18,7 @@ ValueId constant_like_output(const Site& site, const Shape& shape, std::span<con
 Walk copying(const StridedView& to, const Walked& from) {
   Walk walk = mapping(to, from);
   walk.kernel.types.emplace_back("Finish", "Unchanged");
+  walk.only_copies = true;
   return walk;
 }
 
@@ -28,7 +29,7 @@ Walk moving(const Site& site, size_t index, const StridedView& from, const Strid
     return copying(to, {constant_like_output(site, input.shape, reals), from});
   }
   Walk walk = mapping(to, {site.input_id(index), from});
-  finish_values(site, index, walk.kernel);
+  walk.only_copies = !finish_values(site, index, walk.kernel);
   return walk;
 }
 

@@ -31,12 +31,34 @@ std::vector<Loop> loops_of(const Walk& walk) {
     }
     loops.push_back(loop);
   }
+  return loops;
+}
+
+std::string nested(std::vector<Loop> loops, const std::string& end) {
   // The order is free, and a short innermost loop would spend its time beginning and ending.
   constexpr int64_t kShortLoop = 8;
   if (!loops.empty() && loops.back().size < kShortLoop) {
     std::swap(loops.back(), *std::ranges::max_element(loops, {}, &Loop::size));
   }
-  return loops;
+  std::string type;
+  for (const auto& [size, strides, is_picked] : loops) {
+    type += is_picked
+                ? fmt::format("PickedAxis<Self, {}, {}, {}, ", size, strides[0], strides[1])
+                : fmt::format("Axis<{}, {}, {}, {}, ", size, strides[0], strides[1], strides[2]);
+  }
+  return type + end + std::string(loops.size(), '>');
+}
+
+/// Leaves the innermost loop to the core, if all that it does is to copy or fill a run of codes.
+void copy_in_runs(const Site& site, Walk& walk, std::vector<Loop>& loops) {
+  if (!walk.only_copies || loops.empty() || site.output().encoding.dtype != DType::kInt8) return;
+  const auto& [size, strides, is_picked] = loops.back();
+  if (is_picked || size < 4 || strides[0] != 1 || (strides[1] != 0 && strides[1] != 1)) return;
+  walk.end = fmt::format("{}<Self, {}>", strides[1] == 0 ? "Filled" : "Copied", size);
+  walk.instructions = 1;
+  walk.kernel.code_bytes += 200;
+  use_core(site.core, walk.kernel);
+  loops.pop_back();
 }
 
 /// Whether axis 1 of a view goes through the rows of the image that it looks into.
@@ -52,16 +74,7 @@ Walk mapping(const StridedView& output, const Walked& input) {
   return {output, input, input, "Mapped<Self>"};
 }
 
-std::string loops_type(const Walk& walk) {
-  const std::vector<Loop> loops = loops_of(walk);
-  std::string type;
-  for (const auto& [size, strides, is_picked] : loops) {
-    type += is_picked
-                ? fmt::format("PickedAxis<Self, {}, {}, {}, ", size, strides[0], strides[1])
-                : fmt::format("Axis<{}, {}, {}, {}, ", size, strides[0], strides[1], strides[2]);
-  }
-  return type + walk.end + std::string(loops.size(), '>');
-}
+std::string loops_type(const Walk& walk) { return nested(loops_of(walk), walk.end); }
 
 Lowering lower_walks(const Site& site, std::vector<Walk> walks) {
   std::erase_if(walks, [](const Walk& walk) { return element_count(walk.output.shape) == 0; });
@@ -74,7 +87,7 @@ Lowering lower_walks(const Site& site, std::vector<Walk> walks) {
   Price price;
   for (Walk& walk : walks) {
     Kernel& kernel = walk.kernel;
-    price.instructions += walk.instructions * element_count(walk.output.shape);
+    const int64_t ends = element_count(walk.output.shape);
     kernel.tensors.push_back({"Output", site.node.output, walk.output.offset});
     for (const auto& [name, input] : {std::pair("Left", &walk.left), {"Right", &walk.right}}) {
       const bool is_row_by_row =
@@ -84,12 +97,14 @@ Lowering lower_walks(const Site& site, std::vector<Walk> walks) {
           {name, input->value, input->view.offset, by_rows ? input->view.strides[1] : 0});
     }
     if (by_rows) walk.output.shape[1] = 1;
-    const int64_t loops = std::ssize(loops_of(walk));
+    std::vector<Loop> loops = loops_of(walk);
+    copy_in_runs(site, walk, loops);
+    price.instructions += walk.instructions * ends;
     kernel.function = "walk";
     kernel.headers.emplace_back("walk.h");
-    kernel.types.emplace_back("Loops", loops_type(walk));
-    kernel.code_bytes += 200 + 100 * loops;
-    kernel.extra_stack_bytes += 16 * std::max<int64_t>(0, loops - 3);
+    kernel.types.emplace_back("Loops", nested(loops, walk.end));
+    kernel.code_bytes += 200 + 100 * std::ssize(loops);
+    kernel.extra_stack_bytes += 16 * std::max<int64_t>(0, std::ssize(loops) - 3);
     kernels.push_back(std::move(kernel));
   }
   return fixed_lowering(std::move(reads), by_rows, price, std::move(kernels));

@@ -23,6 +23,8 @@ struct Walk {
   Kernel kernel;
   /// For each time that the end is reached.
   int64_t instructions = 4;
+  /// Whether its end changes no value.
+  bool only_copies = false;
   /// An axis that the left input follows in the order of the kernel's array `indices`.
   int picked_axis = -1;
 };
