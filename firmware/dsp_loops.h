@@ -9,8 +9,7 @@
 #include "layer.h"
 
 #if !defined(__ARM_FEATURE_DSP)
-#error \
-    "This model was exported for a core with the DSP extension. Check -mcpu, or export it for another target."
+#error "This export needs the DSP extension: build with -mcpu=cortex-m4 or cortex-m7."
 #endif
 
 // clang-format off
@@ -203,7 +202,7 @@ DUNNOCK_ASSEMBLY void interleave(const int8_t* /*upper*/, const int8_t* /*lower*
       : [channels] "n"(kChannels), [is_pair] "n"(kIsPair ? 1 : 0));
 }
 
-/// The inputs are words from interleave(), as [column, pair of rows, channel]. Two taps of a pair of
+/// The inputs are from interleave(), as [column, pair of rows, channel]. Two taps of a pair of
 /// rows share a word of weights. Up to four taps of a row are in registers at once, and each input
 /// is loaded once for all the pixels that those taps put it under.
 template <int kPixels, int kPairs, int kChannels, int kWidth, int kStride, int kDilation,
