@@ -33,6 +33,11 @@ void report_quantized(const QuantizeReport& result, Report& report) {
   report.json["is_weights_only"] = result.is_weights_only;
   report.json["calibration_samples"] = result.calibration_samples;
   report.json["float_layers"] = result.float_layers;
+  report.json["out_of_range"] = Json::Array();
+  for (const auto& [layer, count, total, largest] : result.out_of_range) {
+    report.json["out_of_range"].push_back(
+        Json::Object{{"layer", layer}, {"count", count}, {"total", total}, {"largest", largest}});
+  }
 
   Table table("<>>>", {"", "before", "after", "change"});
   const double share =
@@ -55,19 +60,10 @@ void report_quantized(const QuantizeReport& result, Report& report) {
   report.notes(result.notes);
 }
 
-/// Points of accuracy or, without labels, of agreement with the original.
-double points_lost(const std::optional<QuantizeScore>& score) {
-  if (score && score->accuracy_before && score->accuracy_after) {
-    return *score->accuracy_before - *score->accuracy_after;
-  }
-  if (score && score->agreement) return 100 - *score->agreement;
-  refuse("--max-drop needs a classifier, and --data with samples to hold out");
-}
-
 class QuantizeCommand final : public Command {
  public:
   Help help() const override {
-    return {"quantize", "Shrink a model to int8, and measure what that costs",
+    return {"quantize", "Shrink a model to int8 or fp16, and measure what that costs",
             R"(SET is a folder or archive of samples, an .npz or a CSV table; labels are optional.
 Ranges come from its train split, and the score from its test split or else a held-out
 share. The new model stores its preprocessing, so later commands need no flags.
@@ -75,7 +71,8 @@ share. The new model stores its preprocessing, so later commands need no flags.
 Examples:
   dunnock quantize model.onnx --data photos/ --mean 127.5 --std 127.5 -o small.onnx
   dunnock quantize model.tflite --data features.npz --max-drop 1 -o small.onnx
-  dunnock quantize model.onnx -o weights-only.onnx)"};
+  dunnock quantize model.onnx -o weights-only.onnx
+  dunnock quantize model.onnx --to fp16 -o half.onnx)"};
   }
 
   void declare(Flags& flags) override {
@@ -83,9 +80,8 @@ Examples:
     flags.add("-o,--output", "OUT.onnx", "The quantized model", output_path_).required();
     flags.add("--data", "SET", "Samples to calibrate on. Without them, only weights shrink",
               data_path_);
-    flags.add_setter("--to", "TYPE", "int8 (default)", [](const std::string& type) {
-      if (lower_case(type) != "int8") refuse("'{}' is not supported; int8 is", type);
-    });
+    flags.add_setter("--to", "TYPE", "int8 (default), or fp16 for float16 weights",
+                     [this](const std::string& type) { options_.to = precision_named(type); });
     flags.add("--max-drop", "POINTS", "Exit with 1 if more accuracy than this is lost", max_drop_);
     flags.add_count(
         "--samples",
@@ -100,10 +96,10 @@ Examples:
     check_model_output(output_path_, {model_path_, data_path_});
     const Model model = Model::load(model_path_, {.isa = isa_});
     options_.progress = report.progress();
-    const Quantized result = data_path_.empty()
-                                 ? quantize(with_overrides(model, options_.preprocessing))
-                                 : quantize(model, Dataset::open(data_path_), options_);
-    const double lost = max_drop_ ? points_lost(result.report.score) : 0;
+    const Quantized result =
+        data_path_.empty() ? quantize(with_overrides(model, options_.preprocessing), options_.to)
+                           : quantize(model, Dataset::open(data_path_), options_);
+    const double lost = max_drop_ ? points_lost(result.report) : 0;
     result.model.save(output_path_);
     report_quantized(result.report, report);
     report.line("Wrote {}", output_path_.string());

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dunnock/data.h"
@@ -10,7 +11,17 @@
 
 namespace dunnock {
 
+enum class Precision : uint8_t {
+  kInt8,
+  /// float16 weights. The model computes in float32, so data only serves to score it.
+  kFloat16,
+};
+
+/// "int8" or "fp16", in any letter case. Throws Error for another name.
+Precision precision_named(std::string_view name);
+
 struct QuantizeOptions {
+  Precision to = Precision::kInt8;
   /// What it leaves unsaid is taken from the model. The quantized model stores the result.
   Preprocessing preprocessing;
   /// A larger set gives a seeded sample of this size.
@@ -36,6 +47,17 @@ struct QuantizeScore {
   double signal_to_noise_db = 0;
 };
 
+/// A layer whose weights stay float32, because float16 cannot hold them.
+struct WeightsOutOfRange {
+  /// As inspect() names it.
+  std::string layer;
+  /// How many are too large or, if none is, too small.
+  int64_t count = 0;
+  int64_t total = 0;
+  /// The greatest magnitude among all of them.
+  double largest = 0;
+};
+
 struct QuantizeReport {
   int64_t bytes_before = 0;
   int64_t bytes_after = 0;
@@ -44,6 +66,7 @@ struct QuantizeReport {
   int64_t calibration_samples = 0;
   /// The layers that compute in float although there was data, by the names of inspect().
   std::vector<std::string> float_layers;
+  std::vector<WeightsOutOfRange> out_of_range;
   std::optional<QuantizeScore> score;
   /// Sentences for the user: what was not done, and why.
   std::vector<std::string> notes;
@@ -54,11 +77,15 @@ struct Quantized {
   QuantizeReport report;
 };
 
-/// int8 weights and activations. Inputs and outputs keep their types, and layers that are
-/// quantized already keep their bytes.
+/// By default, int8 weights and activations. Inputs and outputs keep their types, and layers that
+/// are quantized already keep their bytes.
 Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options = {});
 
-/// int8 weights only.
-Quantized quantize(const Model& model);
+/// The weights only.
+Quantized quantize(const Model& model, Precision to = Precision::kInt8);
+
+/// Points of accuracy or, without labels, of agreement with the original. Throws Error if the
+/// report has neither.
+double points_lost(const QuantizeReport& report);
 
 }  // namespace dunnock

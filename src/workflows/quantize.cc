@@ -5,6 +5,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "dunnock/evaluate.h"
+#include "passes/layer_names.h"
+#include "passes/quantizer/float16.h"
 #include "workflows/calibrate.h"
 #include "workflows/model_state.h"
 #include "workflows/quantize_score.h"
@@ -55,48 +57,33 @@ void add_score(Quantized& result, const Model& original, const Split& split,
   }
 }
 
-}  // namespace
+std::string out_of_range_note(const WeightsOutOfRange& weights) {
+  return fmt::format("{} stays float32: {} of its {} too {} for float16. Their largest is {:.3g}.",
+                     weights.layer, with_commas(weights.count),
+                     counted(weights.total, "weight") + (weights.count == 1 ? " is" : " are"),
+                     weights.largest > 1 ? "large" : "small", weights.largest);
+}
 
-Quantized quantize(const Model& original, const Dataset& data, const QuantizeOptions& options) {
-  if (options.calibration_samples < 1)
-    refuse("calibration needs at least 1 sample, not {}", options.calibration_samples);
-  const Model model = for_one_sample(original);
-  const Samples samples = samples_for(model, data, options.preprocessing);
-  const Split split = samples.split(options.seed);
-  const Samples fitted = split.fit.choose(options.calibration_samples, options.seed);
-
+Quantized with_float16_weights(const Model& model) {
   Graph graph = model.state().graph();
-  samples.preprocessing().store_in(graph.metadata);
-  const bool has_work = has_float_layer(graph);
-  if (has_work) {
-    quantize_activations(
-        graph, calibrate(graph, fitted, model.state().engine_options(), options.progress));
-  }
+  const size_t value_count = graph.values.size();
+  const std::vector<std::string> names = layer_names(graph);
+  const std::vector<Unfit> unfit = store_weights_as_float16(graph);
+  const bool has_changed = graph.values.size() > value_count;
   Quantized result = with_sizes(model, std::move(graph));
 
   QuantizeReport& report = result.report;
-  report.notes = samples.notes();
-  report.calibration_samples = has_work ? fitted.size() : 0;
-  for (const LayerInfo& layer : layers_of(result.model.state().graph())) {
-    if (layer.is_float) report.float_layers.push_back(layer.name);
+  report.is_weights_only = has_changed;
+  for (const auto& [node, count, total, largest] : unfit) {
+    report.out_of_range.push_back({names[node], count, total, largest});
+    report.notes.push_back(out_of_range_note(report.out_of_range.back()));
   }
-  if (!has_work) report.notes.emplace_back(kNothingToDo);
-  if (has_work && fitted.size() < kFewSamples) {
-    report.notes.push_back(
-        fmt::format("Ranges from {} may clip other inputs. A hundred or more are safer.",
-                    counted(fitted.size(), "sample")));
-  }
-  if (options.scored_samples > 0) add_score(result, model, split, options);
-  if (&model.state() != &original.state()) {
-    Graph fixed = with_batch(result.model.state().graph(), original.inputs()[0].shape[0]);
-    fixed.has_free_batch = false;
-    result.model = model_of(std::move(fixed), model.options());
-    report.bytes_after = std::ssize(result.model.to_onnx());
-  }
+  if (!has_changed && unfit.empty())
+    report.notes.emplace_back("No weights were float32, so none have changed.");
   return result;
 }
 
-Quantized quantize(const Model& model) {
+Quantized with_int8_weights(const Model& model) {
   Graph graph = model.state().graph();
   const bool has_work = has_float_layer(graph);
   quantize_weights(graph);
@@ -107,6 +94,74 @@ Quantized quantize(const Model& model) {
                  "is no faster, and what it lost was not measured."
                : kNothingToDo);
   return result;
+}
+
+Quantized with_int8_activations(const Model& model, const Samples& fitted,
+                                const Progress& progress) {
+  Graph graph = model.state().graph();
+  const bool has_work = has_float_layer(graph);
+  if (has_work)
+    quantize_activations(graph, calibrate(graph, fitted, model.state().engine_options(), progress));
+  Quantized result = with_sizes(model, std::move(graph));
+
+  QuantizeReport& report = result.report;
+  report.calibration_samples = has_work ? fitted.size() : 0;
+  for (const LayerInfo& layer : layers_of(result.model.state().graph())) {
+    if (layer.is_float) report.float_layers.push_back(layer.name);
+  }
+  if (!has_work) report.notes.emplace_back(kNothingToDo);
+  if (has_work && fitted.size() < kFewSamples) {
+    report.notes.push_back(
+        fmt::format("Ranges from {} may clip other inputs. A hundred or more are safer.",
+                    counted(fitted.size(), "sample")));
+  }
+  return result;
+}
+
+}  // namespace
+
+Precision precision_named(std::string_view name) {
+  const std::string lower = lower_case(name);
+  if (lower == "int8") return Precision::kInt8;
+  if (lower == "fp16" || lower == "float16") return Precision::kFloat16;
+  refuse("'{}' is not supported; int8 and fp16 are", name);
+}
+
+Quantized quantize(const Model& original, const Dataset& data, const QuantizeOptions& options) {
+  if (options.calibration_samples < 1)
+    refuse("calibration needs at least 1 sample, not {}", options.calibration_samples);
+  const Model model = for_one_sample(original);
+  const Samples samples = samples_for(model, data, options.preprocessing);
+  const Split split = samples.split(options.seed);
+  const Model prepared = model.with_preprocessing(samples.preprocessing());
+  Quantized result =
+      options.to == Precision::kFloat16
+          ? with_float16_weights(prepared)
+          : with_int8_activations(prepared,
+                                  split.fit.choose(options.calibration_samples, options.seed),
+                                  options.progress);
+  std::vector<std::string>& notes = result.report.notes;
+  notes.insert(notes.begin(), samples.notes().begin(), samples.notes().end());
+  if (options.scored_samples > 0) add_score(result, model, split, options);
+  if (&model.state() != &original.state()) {
+    Graph fixed = with_batch(result.model.state().graph(), original.inputs()[0].shape[0]);
+    fixed.has_free_batch = false;
+    result.model = model_of(std::move(fixed), model.options());
+    result.report.bytes_after = std::ssize(result.model.to_onnx());
+  }
+  return result;
+}
+
+Quantized quantize(const Model& model, Precision to) {
+  return to == Precision::kFloat16 ? with_float16_weights(model) : with_int8_weights(model);
+}
+
+double points_lost(const QuantizeReport& report) {
+  const std::optional<QuantizeScore>& score = report.score;
+  if (score && score->accuracy_before && score->accuracy_after)
+    return *score->accuracy_before - *score->accuracy_after;
+  if (score && score->agreement) return 100 - *score->agreement;
+  refuse("--max-drop needs a classifier, and --data with samples to hold out");
 }
 
 }  // namespace dunnock
