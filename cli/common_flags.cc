@@ -1,9 +1,8 @@
 #include "cli/common_flags.h"
 
-#include <algorithm>
-
 #include "core/error.h"
 #include "core/text.h"
+#include "dunnock/train.h"
 
 namespace dunnock::cli {
 
@@ -18,15 +17,11 @@ void declare_isa(Flags& flags, std::optional<Isa>& isa) {
   for (const Isa available : available_isas()) names.emplace_back(name_of(available));
   const std::string help =
       fmt::format("Instruction set: {} (default: {})", listed(names), names[0]);
-  flags.add_setter("--isa", "NAME", help, [&isa, names](const std::string& text) {
-    const auto found = std::ranges::find(names, lower_case(text));
-    if (found == names.end()) refuse("this machine runs {}, but not '{}'", listed(names), text);
-    isa = available_isas()[found - names.begin()];
-  });
+  flags.add_setter("--isa", "NAME", help,
+                   [&isa](const std::string& text) { isa = isa_named(text); });
 }
 
 void declare_threads(Flags& flags, int& threads, std::string help) {
-  constexpr int kMostThreads = 1024;
   flags.add_count("--threads", std::move(help), threads, kMostThreads);
 }
 
@@ -34,13 +29,7 @@ void declare_loss(Flags& flags, Loss& loss) {
   flags.add_setter("--loss", "NAME",
                    "cross-entropy (default), mse for numeric targets,\n"
                    "or reconstruct for an autoencoder",
-                   [&loss](const std::string& text) {
-                     const std::vector<std::string> names = {"cross-entropy", "mse", "reconstruct"};
-                     const auto found = std::ranges::find(names, lower_case(text));
-                     if (found == names.end())
-                       refuse("there is no loss '{}'; there are {}", text, listed(names));
-                     loss = static_cast<Loss>(found - names.begin());
-                   });
+                   [&loss](const std::string& text) { loss = loss_named(text); });
 }
 
 void declare_preprocessing(Flags& flags, Preprocessing& preprocessing) {

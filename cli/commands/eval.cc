@@ -67,8 +67,9 @@ Examples:
   Status run(Report& report) override {
     const Model model = for_one_sample(Model::load(model_path_, {.isa = isa_}));
     const Samples all = samples_for(model, Dataset::open(data_path_), preprocessing_);
+    const Samples part = within("--split", [&] { return split_named(all, split_, seed_); });
     const Evaluation evaluation =
-        evaluate(model, part_of(all).choose(limit_, seed_), {threads_, report.progress()});
+        evaluate(model, part.choose(limit_, seed_), {threads_, report.progress()});
 
     report.json["accuracy"] = evaluation.accuracy;
     report.json["top5_accuracy"] = evaluation.top5_accuracy;
@@ -87,14 +88,6 @@ Examples:
   }
 
  private:
-  Samples part_of(const Samples& all) const {
-    if (split_ == "test") return all.test();
-    if (split_ == "all") return all;
-    if (split_ == "train") return all.split(seed_).fit;
-    if (split_ == "held-out") return all.split(seed_).score;
-    refuse("--split: '{}' is not one of test, all, train, held-out", split_);
-  }
-
   std::filesystem::path model_path_;
   std::filesystem::path data_path_;
   std::string split_ = "test";

@@ -86,11 +86,10 @@ void report_scores(const TrainReport& result, Report& report) {
 }
 
 void report_training(const TrainReport& result, const std::string& target, Report& report) {
-  constexpr std::array kJobs = {"new task", "adapt", "add classes"};
   report_scores(result, report);
   report_plan(result, report);
   Table table("<<");
-  table.add_row({"job", kJobs[static_cast<size_t>(result.job)]});
+  table.add_row({"job", std::string(name_of(result.job))});
   table.add_row({"trained", fmt::format("{} and {}", counted(result.trained_weights, "weight"),
                                         counted(result.trained_biases, "bias", "biases"))});
   table.add_row({"RAM on " + target, bytes_text(result.ram_bytes)});
@@ -104,7 +103,7 @@ void report_training(const TrainReport& result, const std::string& target, Repor
   report.json["ram_bytes"] = result.ram_bytes;
   report.json["samples_per_second"] = result.samples_per_second;
   report.json["weights_sha256"] = result.weights_sha256;
-  report.json["job"] = kJobs[static_cast<size_t>(result.job)];
+  report.json["job"] = name_of(result.job);
   report.json["trained_weights"] = result.trained_weights;
   report.json["trained_biases"] = result.trained_biases;
   report.json["samples"] = result.samples;

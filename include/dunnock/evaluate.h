@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dunnock/data.h"
@@ -42,6 +43,10 @@ Model for_one_sample(const Model& model);
 
 /// The samples of `data` for `model`, prepared by `overrides` and else as the model says.
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides = {});
+
+/// "test" or "all"; or "train" or "held-out", which are what quantizing and training with that seed
+/// fit to and score on.
+Samples split_named(const Samples& all, std::string_view name, uint64_t seed = 0);
 
 /// The model with `overrides` stored in it, when there are no samples to try them on. A mean and
 /// std are taken to be for pixels if the input is a colour image or a resize is said.

@@ -6,16 +6,21 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dunnock/isa.h"
 #include "dunnock/preprocessing.h"
+#include "dunnock/progress.h"
 #include "dunnock/tensor.h"
 #include "dunnock/tensor_info.h"
+#include "dunnock/tensor_view.h"
 
 namespace dunnock {
 
 using NamedTensors = std::map<std::string, Tensor>;
+
+constexpr int kMostThreads = 1024;
 
 struct RunOptions {
   /// The most to use. Work too small to gain from them stays on the calling thread.
@@ -23,6 +28,9 @@ struct RunOptions {
   /// By default, the fastest that this machine has.
   std::optional<Isa> isa;
 };
+
+/// One of available_isas(), by its name in any letter case. Throws Error for another name.
+Isa isa_named(std::string_view name);
 
 class ModelState;
 
@@ -32,6 +40,8 @@ class Model {
  public:
   /// Reads an ONNX or TFLite file.
   static Model load(const std::filesystem::path& path, const RunOptions& options = {});
+  /// The same for the contents of a file that keeps no weights in another.
+  static Model from_bytes(std::string_view bytes, const RunOptions& options = {});
   /// Writes one self-contained ONNX file, whole or not at all.
   void save(const std::filesystem::path& path) const;
   /// The bytes that save() writes.
@@ -48,6 +58,10 @@ class Model {
   Tensor run(const Tensor& input) const;
   /// Reuses `outputs`, so that a second run at one batch size allocates nothing.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) const;
+  /// Reads the inputs where they lie, which must not be in `outputs`. `progress` hears of a long
+  /// batch of independent samples.
+  void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+           const Progress& progress = {}) const;
 
   const RunOptions& options() const;
   Model with_options(const RunOptions& options) const;

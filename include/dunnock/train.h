@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dunnock/data.h"
@@ -21,6 +22,12 @@ enum class Job : uint8_t {
   /// It stays, and gets an output for each class that it lacks.
   kAddClasses,
 };
+
+/// "new task", "adapt" or "add classes".
+std::string_view name_of(Job job);
+
+/// "cross-entropy", "mse" or "reconstruct", in any letter case. Throws Error for another name.
+Loss loss_named(std::string_view name);
 
 /// How a model does on samples that it was not fitted to.
 struct HeldOutScore {

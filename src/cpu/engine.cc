@@ -14,6 +14,10 @@ namespace {
 
 /// Below this, a batch is done before a second thread could help.
 constexpr int64_t kMacsWorthSharing = 4'000'000;
+/// A thread's work between two reports of progress, which takes some tens of milliseconds.
+constexpr int64_t kMacsInRound = 1'000'000'000;
+constexpr int64_t kMostSamplesInRound = 1 << 16;
+constexpr int64_t kMostRows = 64;
 
 bool equal_but_for_batch(const Shape& a, const Shape& b) {
   return !a.empty() && !b.empty() && std::equal(a.begin() + 1, a.end(), b.begin() + 1, b.end());
@@ -67,7 +71,8 @@ class Engine::Implementation {
   }
 
   /// The inputs' batch size, or kOwnShapes.
-  int64_t check_inputs(std::span<const Tensor> inputs) const {
+  template <typename Input>
+  int64_t check_inputs(std::span<const Input> inputs) const {
     if (inputs.size() != graph.inputs.size())
       refuse("the model takes {} inputs, but was given {}", graph.inputs.size(), inputs.size());
     bool are_own_shapes = true;
@@ -92,18 +97,17 @@ class Engine::Implementation {
     return are_own_shapes ? kOwnShapes : inputs[0].shape()[0];
   }
 
-  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+  template <typename Input>
+  void run(std::span<const Input> inputs, std::vector<Tensor>& outputs, const Progress& progress) {
     const int64_t batch = check_inputs(inputs);
-    if (!inputs.empty() && inputs.data() == outputs.data())
-      refuse("the outputs of a run cannot be its inputs");
     if (batch != kOwnShapes && (!graph.has_free_batch || are_samples_independent()))
-      return run_in_pieces(inputs, outputs, batch);
+      return run_in_rounds(inputs, outputs, batch, progress);
     with_bound_runner(compiled(batch), inputs, outputs,
                       [&](Runner& runner) { runner.run(pool, options.threads); });
   }
 
-  template <typename Use>
-  static void with_bound_runner(Compiled& whole, std::span<const Tensor> inputs,
+  template <typename Input, typename Use>
+  static void with_bound_runner(Compiled& whole, std::span<const Input> inputs,
                                 std::vector<Tensor>& outputs, Use&& use) {
     fit_outputs(whole.graph, 1, outputs);
     whole.with_runner([&](Runner& runner) {
@@ -143,17 +147,31 @@ class Engine::Implementation {
   /// those.
   int64_t piece_size(int64_t samples_left) {
     if (has_windows_ || !are_samples_independent()) return 1;
-    return samples_left >= 64 ? 64 : samples_left >= 8 ? 8 : 1;
+    return samples_left >= kMostRows ? kMostRows : samples_left >= 8 ? 8 : 1;
   }
 
-  void run_in_pieces(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, int64_t batch) {
+  template <typename Input>
+  void run_in_rounds(std::span<const Input> inputs, std::vector<Tensor>& outputs, int64_t batch,
+                     const Progress& progress) {
     fit_outputs(graph, batch, outputs);
-    const bool is_worth_sharing = macs_ * batch >= kMacsWorthSharing;
+    const int64_t samples_each = std::min(kMacsInRound / (macs_ + 1), kMostSamplesInRound);
+    const int64_t round = options.threads * kMostRows * (1 + samples_each / kMostRows);
+    for (int64_t start = 0; start < batch; start += round) {
+      if (start > 0 && progress) progress("running", start, batch);
+      run_in_pieces(inputs, outputs, batch, start, std::min(round, batch - start));
+    }
+  }
+
+  /// Runs `count` samples of the batch, from `start` on.
+  template <typename Input>
+  void run_in_pieces(std::span<const Input> inputs, std::vector<Tensor>& outputs, int64_t batch,
+                     int64_t start, int64_t count) {
+    const bool is_worth_sharing = macs_ * count >= kMacsWorthSharing;
     const auto shares =
-        static_cast<int>(is_worth_sharing ? std::min<int64_t>(options.threads, batch) : 1);
+        static_cast<int>(is_worth_sharing ? std::min<int64_t>(options.threads, count) : 1);
     const auto run_share = [&](int share) {
-      const int64_t end = batch * (share + 1) / shares;
-      for (int64_t first = batch * share / shares; first < end;) {
+      const int64_t end = start + count * (share + 1) / shares;
+      for (int64_t first = start + count * share / shares; first < end;) {
         const int64_t size = piece_size(end - first);
         compiled(size).with_runner([&](Runner& runner) {
           for (; first + size <= end; first += size) {
@@ -184,7 +202,14 @@ Engine::~Engine() = default;
 const Graph& Engine::graph() const { return implementation_->graph; }
 
 void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) const {
-  implementation_->run(inputs, outputs);
+  if (!inputs.empty() && inputs.data() == outputs.data())
+    refuse("the outputs of a run cannot be its inputs");
+  implementation_->run(inputs, outputs, {});
+}
+
+void Engine::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                 const Progress& progress) const {
+  implementation_->run(inputs, outputs, progress);
 }
 
 std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {

@@ -7,6 +7,8 @@
 
 #include "core/requantization.h"
 #include "dunnock/isa.h"
+#include "dunnock/progress.h"
+#include "dunnock/tensor_view.h"
 #include "graph/graph.h"
 
 namespace dunnock::cpu {
@@ -38,6 +40,9 @@ class Engine {
   /// has run, running it into the same tensors allocates nothing.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  /// `progress` hears of a long batch of independent samples, between parts of it.
+  void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+           const Progress& progress) const;
 
   // The rest describes the plan for the graph's own shapes.
 

@@ -33,17 +33,28 @@ std::byte* Runner::allocate(int64_t bytes) {
   return memory_.emplace_back(static_cast<std::byte*>(std::memset(memory, 0, bytes))).get();
 }
 
-void Runner::bind(std::span<const Tensor> inputs, std::span<Tensor> outputs, int64_t first,
-                  int64_t samples) {
+template <typename Input>
+void Runner::bind_edges(std::span<const Input> inputs, std::span<Tensor> outputs, int64_t first,
+                        int64_t samples) {
   for (const BufferId id : edges_) {
     const Buffer& buffer = plan_.buffers[id];
-    const std::span<const std::byte> bytes =
-        std::as_const(buffer.home == Buffer::kInput ? inputs[buffer.place] : outputs[buffer.place])
-            .bytes();
+    const std::span<const std::byte> bytes = buffer.home == Buffer::kInput
+                                                 ? inputs[buffer.place].bytes()
+                                                 : std::as_const(outputs[buffer.place]).bytes();
     // No step writes to an input.
     addresses_[id] =
         const_cast<std::byte*>(bytes.data()) + (first == 0 ? 0 : bytes.size() / samples * first);
   }
+}
+
+void Runner::bind(std::span<const Tensor> inputs, std::span<Tensor> outputs, int64_t first,
+                  int64_t samples) {
+  bind_edges(inputs, outputs, first, samples);
+}
+
+void Runner::bind(std::span<const TensorView> inputs, std::span<Tensor> outputs, int64_t first,
+                  int64_t samples) {
+  bind_edges(inputs, outputs, first, samples);
 }
 
 void Runner::run_step(const Step& step, ThreadPool& pool, int threads) const {

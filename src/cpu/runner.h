@@ -18,6 +18,8 @@ class Runner {
   /// Points the plan at the samples from `first` on, of tensors that hold `samples`.
   void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs, int64_t first = 0,
             int64_t samples = 1);
+  void bind(std::span<const TensorView> inputs, std::span<Tensor> outputs, int64_t first = 0,
+            int64_t samples = 1);
 
   /// With threads = 1, the pool is not touched.
   void run(ThreadPool& pool, int threads) const {
@@ -35,6 +37,9 @@ class Runner {
   };
 
   std::byte* allocate(int64_t bytes);
+  template <typename Input>
+  void bind_edges(std::span<const Input> inputs, std::span<Tensor> outputs, int64_t first,
+                  int64_t samples);
 
   const Plan& plan_;
   std::vector<std::unique_ptr<std::byte, AlignedDelete>> memory_;

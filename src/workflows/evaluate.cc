@@ -97,6 +97,14 @@ Samples samples_for(const Model& model, const Dataset& data, const Preprocessing
   return {data, model.inputs(), overrides.over(model.preprocessing())};
 }
 
+Samples split_named(const Samples& all, std::string_view name, uint64_t seed) {
+  if (name == "test") return all.test();
+  if (name == "all") return all;
+  if (name == "train") return all.split(seed).fit;
+  if (name == "held-out") return all.split(seed).score;
+  refuse("'{}' is not one of test, all, train, held-out", name);
+}
+
 Model with_overrides(const Model& model, const Preprocessing& overrides) {
   if (overrides == Preprocessing()) return model;
   if (model.inputs().empty()) refuse("the model has no input to preprocess");

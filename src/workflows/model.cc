@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/text.h"
 #include "formats/read_model.h"
 #include "formats/write_onnx.h"
 #include "passes/pipeline.h"
@@ -23,7 +24,21 @@ std::string quoted_names(const Range& items, Name name) {
   return text.empty() ? "none" : text;
 }
 
+void expect_input_count(const std::vector<TensorInfo>& wanted, size_t given) {
+  if (given == wanted.size()) return;
+  refuse("the model's inputs are {}, but it was given {} tensors",
+         quoted_names(wanted, &TensorInfo::name), given);
+}
+
 }  // namespace
+
+Isa isa_named(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Isa isa : available_isas()) {
+    if (names.emplace_back(name_of(isa)) == lower_case(name)) return isa;
+  }
+  refuse("this machine runs {}, but not '{}'", listed(names), name);
+}
 
 Model Model::load(const std::filesystem::path& path, const RunOptions& options) {
   Graph graph = read_model(path);
@@ -31,6 +46,10 @@ Model Model::load(const std::filesystem::path& path, const RunOptions& options) 
   std::error_code unknown_size;
   const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(path, unknown_size));
   return Model(std::make_shared<ModelState>(std::move(graph), options, file_bytes));
+}
+
+Model Model::from_bytes(std::string_view bytes, const RunOptions& options) {
+  return Model(std::make_shared<ModelState>(normalize(parse_model(bytes)), options, 0));
 }
 
 void Model::save(const std::filesystem::path& path) const { write_file(path, to_onnx()); }
@@ -72,11 +91,14 @@ Tensor Model::run(const Tensor& input) const {
 }
 
 void Model::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) const {
-  if (inputs.size() != state_->inputs().size()) {
-    refuse("the model's inputs are {}, but it was given {} tensors",
-           quoted_names(state_->inputs(), &TensorInfo::name), inputs.size());
-  }
+  expect_input_count(state_->inputs(), inputs.size());
   state_->engine().run(inputs, outputs);
+}
+
+void Model::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                const Progress& progress) const {
+  expect_input_count(state_->inputs(), inputs.size());
+  state_->engine().run(inputs, outputs, progress);
 }
 
 const RunOptions& Model::options() const { return state_->options(); }

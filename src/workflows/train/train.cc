@@ -1,6 +1,7 @@
 #include "dunnock/train.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/error.h"
@@ -127,6 +128,18 @@ training::State run_epochs(const TrainingTask& task, const TrainingGraph& graph,
 }
 
 }  // namespace
+
+std::string_view name_of(Job job) {
+  constexpr std::array kJobs = {"new task", "adapt", "add classes"};
+  return kJobs[static_cast<size_t>(job)];
+}
+
+Loss loss_named(std::string_view name) {
+  const std::vector<std::string> names = {"cross-entropy", "mse", "reconstruct"};
+  const auto found = std::ranges::find(names, lower_case(name));
+  if (found == names.end()) refuse("there is no loss '{}'; there are {}", name, listed(names));
+  return static_cast<Loss>(found - names.begin());
+}
 
 Trained train(const Model& model, const Dataset& data, const TrainOptions& options) {
   check_options(options);
