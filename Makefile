@@ -5,8 +5,8 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(shell getconf _N
 # The sanitizers of g++ 12 fail to start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo bench lint clean test test-programs test-native test-python test-asan test-tsan \
-  test-aarch64
+.PHONY: all demo bench bench-python lint clean test test-programs test-native test-python \
+  test-asan test-tsan test-aarch64
 
 all: build/build.ninja
 	cmake --build build --target dunnock_cli
@@ -17,6 +17,9 @@ demo: all install-demo
 bench: all install-bench
 	$(PYTHON) bench/compare.py $(ARGS)
 
+bench-python: test-programs
+	PYTHONPATH=build/python $(PYTHON) bench/from_python.py
+
 test: test-native test-python test-asan test-tsan
 # An Arm machine has run the NEON kernels already.
 ifeq ($(filter aarch64 arm64,$(shell uname -m)),)
@@ -24,7 +27,8 @@ test: test-aarch64
 endif
 
 test-programs: build/build.ninja install-test
-	cmake -B build -DDUNNOCK_TESTS=ON --log-level=WARNING
+	cmake -B build -DDUNNOCK_TESTS=ON -DDUNNOCK_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) --log-level=WARNING
 	cmake --build build
 
 test-native: test-programs

@@ -14,7 +14,7 @@ FLOORS = [
     ["schedule"],
     ["cpu", "mcu"],
     ["workflows"],
-    ["cli"],
+    ["cli", "python"],
 ]
 LEVELS = {folder: level for level, floor in enumerate(FLOORS) for folder in floor}
 # The public headers, which any folder but the firmware may include, include only each other.
@@ -31,7 +31,13 @@ def may_include(folder: str, included: str) -> bool:
 
 def faults(root: Path) -> Iterator[str]:
     for folder in sorted(
-        [root / "firmware", root / "cli", *root.glob("include/*"), *root.glob("src/*")]
+        [
+            root / "firmware",
+            root / "cli",
+            root / "python",
+            *root.glob("include/*"),
+            *root.glob("src/*"),
+        ]
     ):
         for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cc")]):
             for match in re.finditer(r'^#include "((\w+)/.*)"', path.read_text(), re.MULTILINE):

@@ -5,3 +5,5 @@ target_link_libraries(dunnock PUBLIC dunnock_cpu dunnock_data dunnock_formats du
 find_package(nlohmann_json REQUIRED)
 find_library(NETTLE_LIBRARY nettle REQUIRED)
 target_link_libraries(dunnock PRIVATE nlohmann_json::nlohmann_json ${NETTLE_LIBRARY})
+target_compile_features(dunnock INTERFACE cxx_std_20)
+add_library(dunnock::dunnock ALIAS dunnock)

@@ -1,0 +1,30 @@
+"""A compiler and runtime for small neural networks.
+
+>>> model = dunnock.from_torch(module, example)  # or dunnock.load("model.onnx")
+>>> small = model.quantize("int8", data=samples)
+>>> y = small(x)
+>>> small.save("small.onnx")
+"""
+
+from dunnock import reports
+from dunnock._core import VERSION as __version__
+from dunnock._core import available_isas, target_names
+from dunnock._model import Model, load
+from dunnock._options import Preprocessing
+from dunnock._torch import from_torch
+from dunnock.errors import BudgetError, CheckError, DivergenceError, Error
+
+__all__ = [
+    "BudgetError",
+    "CheckError",
+    "DivergenceError",
+    "Error",
+    "Model",
+    "Preprocessing",
+    "__version__",
+    "available_isas",
+    "from_torch",
+    "load",
+    "reports",
+    "target_names",
+]

@@ -1,0 +1,354 @@
+"""The model, with a method for each thing that the command line does."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numpy as np
+
+from dunnock import _core, reports
+from dunnock._arrays import Array, as_input, is_tensor
+from dunnock._data import Data, dataset_of
+from dunnock._options import (
+    InputMode,
+    Preprocessing,
+    Progress,
+    Size,
+    StrPath,
+    plan_of,
+    preprocessing_of,
+    stored_preprocessing,
+    target_of,
+    target_unless_host,
+)
+from dunnock._summary import Summary
+from dunnock.errors import CheckError, Error, in_python_terms
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_LAYERS_SHOWN = 16
+
+
+def load(
+    source: StrPath | bytes,
+    threads: int = 1,
+    isa: str | None = None,
+    **preprocessing: Unpack[Preprocessing],
+) -> Model:
+    """Reads an ONNX or TFLite file, or its contents. One call uses at most `threads`."""
+    options = _core.RunOptions(threads, isa)
+    if isinstance(source, bytes):
+        model = Model(_core.Model.from_bytes(source, options))
+    else:
+        model = Model(_core.Model.load(source, options))
+    return model.with_preprocessing(**preprocessing) if preprocessing else model
+
+
+class Model:
+    """A network that never changes, from `load` or `from_torch`. Threads may share one.
+
+    `data` is a path, a list of files, an array or tensor `x`, a pair `(x, y)`, a dictionary by
+    input name, or a DataLoader or other iterable of any of the last three.
+    """
+
+    def __init__(
+        self,
+        core: _core.Model,
+        report: reports.QuantizeReport | reports.TrainReport | None = None,
+    ) -> None:
+        if not isinstance(core, _core.Model):
+            raise TypeError("a model comes from dunnock.load or dunnock.from_torch")
+        self._core = core
+        self.inputs = core.inputs()
+        self.outputs = core.outputs()
+        #: What `quantize` or `train` found in making this model.
+        self.report = report
+        self._input_types = [np.dtype(info.dtype) for info in self.inputs]
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """The output, or a tuple of them: tensors if the first input is one, and else arrays.
+
+        Axis 0 holds the samples. No preprocessing is applied; `predict` does that.
+        """
+        if named or len(inputs) != len(self.inputs):
+            inputs = self._in_order(inputs, named)
+        outputs = self._core.run(list(map(as_input, inputs, self._input_types)))
+        if inputs and type(inputs[0]) is not np.ndarray and is_tensor(inputs[0]):
+            outputs = list(map(sys.modules["torch"].from_numpy, outputs))
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        threads: int = 0,
+        progress: Progress | None = None,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> Array | tuple[Array, ...]:
+        """The outputs for samples such as image files, preprocessed as the model says."""
+        samples = self._samples([data] if isinstance(data, str | Path) else data, preprocessing)
+        outputs = _core.predict(self._core, samples, threads, progress)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def quantize(
+        self,
+        to: Literal["int8", "fp16"] = "int8",
+        data: Data | None = None,
+        *,
+        samples: int = 256,
+        seed: int = 0,
+        max_drop: float | None = None,
+        progress: Progress | None = None,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> Model:
+        """A smaller model, whose `report` says what that cost.
+
+        int8 calibrates on at most `samples` of the data; without data only its weights shrink.
+        Raises CheckError if more than `max_drop` points of accuracy are lost.
+        """
+        if not isinstance(to, str):
+            raise TypeError("the type comes first, as in quantize('int8', data=samples)")
+        dataset = None if data is None else dataset_of(data, self.inputs)
+        overrides = preprocessing_of(preprocessing)
+        core, report, lost = _core.quantize(
+            self._core, to, dataset, overrides, samples, seed, max_drop is not None, progress
+        )
+        _warn(report.notes)
+        result = Model(core, report)
+        if max_drop is not None and round(lost, 9) > max_drop:
+            raise CheckError(f"{lost:.2f} points were lost, and max_drop allows {max_drop}", result)
+        return result
+
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        split: Literal["test", "all", "train", "held-out"] = "test",
+        limit: int = sys.maxsize,
+        seed: int = 0,
+        threads: int = 0,
+        progress: Progress | None = None,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> reports.Evaluation:
+        """Scores a classifier on the test split, or on everything if there is only one split.
+
+        Raises CheckError if another order of the classes would score far better.
+        """
+        model = Model(self._core.for_one_sample())
+        samples = model._samples(data, preprocessing).split(split, seed).choose(limit, seed)
+        result = _core.evaluate(model._core, samples, threads, progress)
+        if result.better_order:
+            raise CheckError(
+                f"the classes seem to be in the wrong order: they score {result.accuracy:.1f}%, "
+                f"and classes={list(result.better_order)} would score "
+                f"{result.better_accuracy:.1f}%",
+                result,
+            )
+        return result
+
+    def verify(
+        self,
+        data: Data | None = None,
+        *,
+        samples: int = 4,
+        seed: int = 0,
+        target: str | None = None,
+        ram: Size | None = None,
+        input: InputMode = "whole",
+        progress: Progress | None = None,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> reports.VerifyReport:
+        """Compares every operator with the reference, on each instruction set of this machine or
+        on an emulated `target`. Without data, inputs are generated."""
+        chosen = self._test_samples(data, preprocessing)
+        board = target_unless_host(target, ram, input)
+        return _core.verify(self._core, _core.VerifyOptions(chosen, samples, seed, board, progress))
+
+    def quantization_error(
+        self, data: Data, *, samples: int = 4, seed: int = 0, **preprocessing: Unpack[Preprocessing]
+    ) -> tuple[reports.LayerError, ...]:
+        """What rounding the activations costs in each int8 layer."""
+        chosen = self._test_samples(data, preprocessing)
+        options = _core.VerifyOptions(chosen, samples, seed, None, None)
+        return _core.quantization_error(self._core, options)
+
+    def dump_test_vectors(
+        self,
+        folder: StrPath,
+        data: Data | None = None,
+        *,
+        seed: int = 0,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> tuple[Path, ...]:
+        """Writes each int8 operator's operands and expected output, as .npz and as C."""
+        options = _core.VerifyOptions(self._test_samples(data, preprocessing), 1, seed, None, None)
+        return _core.dump_test_vectors(self._core, folder, options)
+
+    def train(
+        self,
+        data: Data,
+        *,
+        ram: Size | None = None,
+        plan: reports.TrainingPlan | StrPath | None = None,
+        target: str = "cortex-m7",
+        input: InputMode = "whole",
+        loss: Literal["cross-entropy", "mse", "reconstruct"] = "cross-entropy",
+        new_task: bool = False,
+        add_classes: bool = False,
+        replay: Data | None = None,
+        epochs: int | None = None,
+        steps: int | None = None,
+        rate: float | None = None,
+        accumulate: int = 1,
+        flips: bool = True,
+        qas: bool = True,
+        seed: int = 0,
+        on_epoch: Callable[[reports.Epoch], object] | None = None,
+        progress: Progress | None = None,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> Model:
+        """An int8 model, fine-tuned in the arithmetic of `target` and within its `ram`.
+
+        A float model is quantized first. Training stops early if `on_epoch` returns true.
+        """
+        if new_task and add_classes:
+            raise Error("give new_task or add_classes, not both")
+        options = _core.TrainOptions(loss)
+        options.preprocessing = preprocessing_of(preprocessing)
+        options.target = target_of(target, ram, input)
+        options.plan = None if plan is None else plan_of(plan)
+        if new_task or add_classes:
+            options.job = _core.Job.NEW_TASK if new_task else _core.Job.ADD_CLASSES
+        options.replay = None if replay is None else dataset_of(replay, self.inputs)
+        options.epochs, options.steps, options.rate, options.seed = epochs, steps, rate, seed
+        options.accumulation, options.flips, options.uses_qas = accumulate, flips, qas
+        dataset = dataset_of(data, self.inputs)
+        core, report = _core.train(self._core, dataset, options, on_epoch, progress)
+        _warn(report.notes)
+        return Model(core, report)
+
+    def save(self, path: StrPath) -> None:
+        """Writes one standard ONNX file, with the preprocessing and the classes."""
+        if Path(path).suffix.lower() != ".onnx":
+            raise Error(f"{path}: models are saved as ONNX, so end the name in .onnx")
+        self._core.save(path)
+
+    def to_onnx(self) -> bytes:
+        """The bytes that `save` writes."""
+        return self._core.to_onnx()
+
+    def export(
+        self,
+        folder: StrPath,
+        target: str,
+        *,
+        ram: Size | None = None,
+        input: InputMode = "whole",
+        name: str = "model",
+    ) -> reports.Export:
+        """Writes the model as sources for a microcontroller, with `name` for their prefix."""
+        return _core.export_firmware(self._core, target_of(target, ram, input), folder, name)
+
+    @overload
+    def inspect(self) -> reports.Inspection: ...
+    @overload
+    def inspect(
+        self, target: str, *, ram: Size | None = None, input: InputMode = "whole"
+    ) -> reports.FirmwareReport: ...
+    def inspect(
+        self, target: str | None = None, *, ram: Size | None = None, input: InputMode = "whole"
+    ) -> reports.Inspection | reports.FirmwareReport:
+        """The layers with their work and memory, here or on a microcontroller."""
+        board = target_unless_host(target, ram, input)
+        return _core.inspect_firmware(self._core, board) if board else _core.inspect(self._core)
+
+    @overload
+    def bench(
+        self, *, batch: int = 0, seconds: float = 1, steps: bool = False
+    ) -> reports.BenchReport: ...
+    @overload
+    def bench(
+        self, target: str, *, ram: Size | None = None, input: InputMode = "whole"
+    ) -> reports.FirmwareReport: ...
+    def bench(
+        self,
+        target: str | None = None,
+        *,
+        ram: Size | None = None,
+        input: InputMode = "whole",
+        batch: int = 0,
+        seconds: float = 1,
+        steps: bool = False,
+    ) -> reports.BenchReport | reports.FirmwareReport:
+        """Times a run, and with `steps` each kernel call. On an emulated `target`, it counts the
+        instructions of a run and measures RAM and flash."""
+        if board := target_unless_host(target, ram, input):
+            return _core.bench_firmware(self._core, board)
+        return _core.bench(self._core, batch, seconds, steps)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """What the model stores."""
+        return stored_preprocessing(self._core)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of a classifier's outputs, if the model stores them."""
+        return tuple(self._core.settings().get("classes", ()))
+
+    def with_preprocessing(self, **preprocessing: Unpack[Preprocessing]) -> Model:
+        """The model with these settings stored over its own."""
+        return Model(self._core.with_overrides(preprocessing_of(preprocessing)), self.report)
+
+    def with_options(self, *, threads: int | None = None, isa: str | None = None) -> Model:
+        """The model with other threads, or on another of `available_isas()`."""
+        threads = self._core.threads() if threads is None else threads
+        options = _core.RunOptions(threads, isa or self._core.isa())
+        return Model(self._core.with_options(options), self.report)
+
+    def summary(self) -> Summary:
+        """What the model itself shows, with every layer."""
+        return Summary(self)
+
+    def __repr__(self) -> str:
+        return repr(Summary(self, _LAYERS_SHOWN))
+
+    def _repr_html_(self) -> str:
+        return Summary(self, _LAYERS_SHOWN)._repr_html_()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (self.to_onnx(), self._core.threads()), {"report": self.report}
+
+    def _in_order(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        names = [info.name for info in self.inputs]
+        if len(inputs) > len(names) or set(named) != set(names[len(inputs) :]):
+            raise Error(
+                f"the model's inputs are {names}, but it was given {len(inputs)} by position and "
+                f"{list(named) or 'none'} by name"
+            )
+        return (*inputs, *(named[name] for name in names[len(inputs) :]))
+
+    def _samples(self, data: Data, preprocessing: Preprocessing) -> _core.Samples:
+        overrides = preprocessing_of(preprocessing)
+        samples = _core.Samples(self._core, dataset_of(data, self.inputs), overrides)
+        _warn(samples.notes())
+        return samples
+
+    def _test_samples(
+        self, data: Data | None, preprocessing: Preprocessing
+    ) -> _core.Samples | None:
+        return None if data is None else self._samples(data, preprocessing).split("test", 0)
+
+
+def _warn(notes: tuple[str, ...]) -> None:
+    """At the user's own line."""
+    depth = 1
+    while sys._getframe(depth - 1).f_globals is globals():
+        depth += 1
+    for note in notes:
+        warnings.warn(in_python_terms(note), stacklevel=depth)
