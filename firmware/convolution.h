@@ -46,7 +46,8 @@ DUNNOCK_INLINE void gather_run(int32_t run, int32_t y, int32_t x, int32_t first,
   const auto* row = input_row<L>(y, run / kRunsInRow);
   // One comparison then tells a run that lies inside the image.
   const bool has_row = !L::Y::is_padded() || row != nullptr;
-  const uint32_t starts = has_row && kPixels <= X::kInput ? X::kInput - kPixels + 1 : 0;
+  const auto starts =
+      static_cast<uint32_t>(has_row && kPixels <= X::kInput ? X::kInput - kPixels + 1 : 0);
   int32_t left = X::position(x, run % kRunsInRow);
   int32_t pixel = first;
   DUNNOCK_KEEP_LOOP
