@@ -220,7 +220,7 @@ class Depthwise {
   }
 
   static DUNNOCK_INLINE void row(int32_t y) {
-    WindowRow rows[kRows];
+    WindowRow rows[unsigned{kRows}];
     DUNNOCK_UNROLL
     for (int32_t tap = 0; tap < kRows; ++tap) {
       const int8_t* codes = input_row<L>(y, L::kIsAsymmetric ? tap / 2 : tap);

@@ -31,7 +31,7 @@ TEST_P(Build, ForSizeKeepsItsSpeedAndForDebuggingItsBytes) {
   const mcu::DeviceRun for_size = run_with({"-Os"});
   EXPECT_EQ(for_size.outputs, for_speed.outputs);
   // Only the portable core leaves its inner loops to the compiler.
-  const double allowance = GetParam() == "portable" ? 1.25 : 1.05;
+  const double allowance = GetParam() == "portable" ? 1.2 : 1.05;
   EXPECT_LE(for_size.instructions, allowance * for_speed.instructions);
   EXPECT_LE(for_size.ram_bytes(), firmware_.ram_bytes());
   EXPECT_LE(for_size.flash_bytes, firmware_.flash_bytes);
