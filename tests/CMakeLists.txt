@@ -19,7 +19,9 @@ endfunction()
 
 add_executable(save_cases formats/tools/save_cases.cc)
 target_link_libraries(save_cases PRIVATE dunnock_test_support dunnock_formats dunnock_passes)
-add_dependencies(test_programs save_cases)
+add_executable(save_gradients training/tools/save_gradients.cc)
+target_link_libraries(save_gradients PRIVATE dunnock_test_support dunnock_data dunnock_formats)
+add_dependencies(test_programs save_cases save_gradients)
 
 dunnock_tests(core)
 dunnock_tests(graph)

@@ -65,7 +65,7 @@ std::optional<TrainingCase> training_case(Case test, uint64_t seed, bool trains_
   graph.outputs = {twin_of(graph, result)};
   graph.nodes.push_back(near_identity(graph, result, graph.outputs[0], random));
 
-  training::Recipe recipe{.loss = Loss::kMeanSquaredError};
+  training::Recipe recipe{Loss::kMeanSquaredError, trains_all ? kNeverSettles : 1};
   const std::vector<int> layers = training::trainable_layers(graph, recipe.loss);
   if (layers.front() != 0) return std::nullopt;
   training::Selection selection = training::full_selection(graph, recipe.loss);

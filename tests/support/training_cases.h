@@ -10,6 +10,9 @@
 
 namespace dunnock::testing {
 
+/// An accumulation so long that a test's updates all stay pending.
+constexpr int kNeverSettles = 1000;
+
 struct TrainingCase {
   training::TrainingGraph graph;
   std::vector<Tensor> inputs;
@@ -21,8 +24,8 @@ struct TrainingCase {
 };
 
 /// Puts a Dense before each input and one after the last output, so that a gradient has to pass
-/// all that is between. Then it trains everything or, unless `trains_all`, a random selection by a
-/// random loss. Empty if the case has a node that no gradient passes.
+/// all that is between. Then it trains everything with kNeverSettles or, unless `trains_all`, a
+/// random selection by a random loss. Empty if the case has a node that no gradient passes.
 std::optional<TrainingCase> training_case(Case test, uint64_t seed, bool trains_all = false);
 
 /// Compares the loss and the whole state after each of some steps.

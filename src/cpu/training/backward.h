@@ -48,10 +48,6 @@ struct Backward {
   int64_t vector_bytes() const { return 4 * lanes(); }
 };
 
-inline bool is_depthwise(const training::LayerShape& layer) {
-  return layer.groups > 1 && layer.depth() == 1 && layer.group_outputs() == 1;
-}
-
 /// Adds the steps for the next gradient.
 void lower_gradient(Backward& backward);
 

@@ -250,8 +250,8 @@ Sums sums_through(Backward& backward, const training::Gradient& gradient, const 
   const Node& node = graph.nodes[gradient.node];
   if (node.is<Conv>() || node.is<Dense>()) {
     const LayerShape layer(graph, node);
-    return is_depthwise(layer) ? depthwise_sums(backward, gradient.node, layer, source)
-                               : layer_sums(backward, gradient.node, layer, source);
+    return layer.is_depthwise() ? depthwise_sums(backward, gradient.node, layer, source)
+                                : layer_sums(backward, gradient.node, layer, source);
   }
   const training::Rule rule = training::rule_of(graph, node, gradient.input).value();
   const Shape& input = graph[gradient.value].shape;

@@ -52,7 +52,7 @@ class WeightUpdate {
     find_pixels();
     for (int64_t block = 0; block < gradient_.blocks(); ++block) {
       const int64_t end = std::min(shape_.output.channels, (block + 1) * lanes_);
-      const int64_t step = is_depthwise(shape_) ? shape_.output.channels : shape_.group_outputs();
+      const int64_t step = shape_.is_depthwise() ? shape_.output.channels : shape_.group_outputs();
       for (int64_t first = block * lanes_; first < end; first = (first / step + 1) * step)
         add_tile(backward, live, first, std::min(end, (first / step + 1) * step));
     }
@@ -134,7 +134,8 @@ class WeightUpdate {
   void add_tile(Backward& backward, const LiveLayer& live, int64_t first, int64_t end) {
     Tile tile{.block = first / lanes_};
     const std::vector<int32_t> own_lane = {static_cast<int32_t>(first)};
-    const std::span<const int32_t> inputs = is_depthwise(shape_) ? own_lane : trained_inputs(first);
+    const std::span<const int32_t> inputs =
+        shape_.is_depthwise() ? own_lane : trained_inputs(first);
     if (inputs.empty()) return;
     const int64_t taps = shape_.window.taps();
     for (int64_t tap = 0; tap < taps; ++tap) {
@@ -171,7 +172,7 @@ class WeightUpdate {
   WeightPlaces places_of(const Backward& backward, const LiveLayer& live, int64_t block,
                          int64_t tap, int64_t input) const {
     const int64_t vector = block * shape_.window.taps() + tap;
-    const bool is_lanewise = is_depthwise(shape_);
+    const bool is_lanewise = shape_.is_depthwise();
     WeightPlaces places{live.places[is_lanewise ? vector : vector * shape_.input.channels + input]};
     const auto through = backward.weights.find(layer_.node);
     if (through == backward.weights.end()) return places;
@@ -197,7 +198,7 @@ class WeightUpdate {
                                  .steps = static_cast<int32_t>(pairs_),
                                  .offsets = pair_offsets_.data(),
                                  .weights = work[paired_gradient_]},
-                       .reading = is_depthwise(shape_) ? Reading::kLanes : Reading::kWord,
+                       .reading = shape_.is_depthwise() ? Reading::kLanes : Reading::kWord,
                        .input = work[patches_],
                        .pixel_offsets = tile.patch_offsets.data(),
                        .pixels = std::ssize(tile.places),

@@ -61,6 +61,7 @@ struct LayerShape {
 
   int64_t depth() const { return input.channels / groups; }
   int64_t group_outputs() const { return output.channels / groups; }
+  bool is_depthwise() const { return groups > 1 && depth() == 1 && group_outputs() == 1; }
   int64_t pixels() const { return output.batch * output.height * output.width; }
 };
 

@@ -7,8 +7,9 @@
 namespace dunnock::training {
 
 int32_t TrainingGraph::scaling(const TrainedLayer& layer, int64_t channel) const {
-  return uses_qas ? firmware::scaling_of(gradients[layer.gradient].gain(channel))
-                  : 1 << kPlainScalingBits;
+  return uses_qas || layer.node == layers.front().node
+             ? firmware::scaling_of(gradients[layer.gradient].gain(channel))
+             : 1 << kPlainScalingBits;
 }
 
 std::vector<int32_t> trained_weight_indices(const Graph& graph, const TrainedLayer& layer) {

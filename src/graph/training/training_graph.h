@@ -54,6 +54,8 @@ struct Deltas {
   /// With accumulation, where as many int32 are pending.
   int64_t pending_offset = 0;
   firmware::UpdateRule rule{};
+  /// The part of the step's rate that they get. The rule has it already.
+  double damping = 1;
 };
 
 /// A Conv or Dense. A bias's sum is that of its channel's gradient over all pixels, and a weight's
@@ -107,7 +109,8 @@ struct TrainingGraph {
   StateLayout layout;
   /// Samples for each update.
   int accumulation = 1;
-  /// Without it, as a benchmark has it, every channel's scaling is 2^kPlainScalingBits.
+  /// Without it, as a benchmark has it, the scaling of all layers but the last is
+  /// 2^kPlainScalingBits.
   bool uses_qas = true;
 
   /// The nodes before this one are frozen, and no gradient reaches them.

@@ -32,13 +32,13 @@ class LayerIndex {
     return found->second;
   }
 
-  /// The node's own name if that is plain and finds it, and else the short one.
+  /// Quantizing can change short names, so the node's own is preferred if it is plain and finds it.
   const std::string& name(int index) const {
     const std::string& own = graph_.nodes[index].name;
-    const bool is_plain =
-        !own.empty() && own.size() <= 32 &&
-        std::all_of(own.begin(), own.end(), [](char c) { return c > ' ' && c <= '~'; });
-    return is_plain && nodes_.at(own) == index ? own : short_names_[index];
+    const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~'; };
+    const bool fits =
+        !own.empty() && own.size() <= 32 && std::all_of(own.begin(), own.end(), is_plain);
+    return fits && nodes_.at(own) == index ? own : short_names_[index];
   }
 
  private:

@@ -9,6 +9,29 @@
 namespace dunnock::training {
 namespace {
 
+// A step moves the loss most in layers whose gradients add up over many pixels, and in depthwise
+// ones. They get a part of the rate, or they would cap it for all the others.
+constexpr double kUndampedPixels = 64;
+constexpr double kDepthwiseDamping = 0.125;
+
+/// For the layer's median channel, a bias delta is then in about 128ths of an output step.
+int32_t bias_shift_of(const Graph& graph, const Node& node) {
+  std::vector<float> scales = graph[node.inputs[1]].encoding.scales;
+  std::nth_element(scales.begin(), scales.begin() + std::ssize(scales) / 2, scales.end());
+  const double sums_per_step =
+      graph[node.output].encoding.scale() /
+      (double{graph[node.inputs[0]].encoding.scale()} * scales[scales.size() / 2]);
+  return std::clamp(std::ilogb(sums_per_step / 128) + 1, 0, 14);
+}
+
+void set_rule(Deltas& deltas, double per_sum) {
+  int exponent = 0;
+  const double mantissa = std::frexp(per_sum * deltas.damping, &exponent);
+  deltas.rule = {{static_cast<int32_t>(std::ldexp(mantissa, 15)), exponent - 15 + 32}, INT32_MAX};
+}
+
+}  // namespace
+
 std::vector<int32_t> strongest_channels(const Graph& graph, const Node& node, double share) {
   const LayerShape shape(graph, node);
   std::vector<int32_t> channels(shape.input.channels);
@@ -36,25 +59,6 @@ std::vector<int32_t> strongest_channels(const Graph& graph, const Node& node, do
   return channels;
 }
 
-/// For the layer's median channel, a bias delta is then in about 128ths of an output step.
-int32_t bias_shift_of(const Graph& graph, const Node& node) {
-  std::vector<float> scales = graph[node.inputs[1]].encoding.scales;
-  std::nth_element(scales.begin(), scales.begin() + std::ssize(scales) / 2, scales.end());
-  const double sums_per_step =
-      graph[node.output].encoding.scale() /
-      (double{graph[node.inputs[0]].encoding.scale()} * scales[scales.size() / 2]);
-  return std::clamp(std::ilogb(sums_per_step / 128) + 1, 0, 14);
-}
-
-firmware::UpdateRule update_rule(double deltas_per_sum) {
-  int exponent = 0;
-  const double mantissa = std::frexp(deltas_per_sum, &exponent);
-  return {{static_cast<int32_t>(std::ldexp(mantissa, 15)), exponent - 15 + 32},
-          std::numeric_limits<int32_t>::max()};
-}
-
-}  // namespace
-
 void prepare_updates(const TrainingGraph& graph, double share, double scale_per_gain,
                      TrainedLayer& layer) {
   const Node& node = graph.forward.nodes[layer.node];
@@ -67,16 +71,21 @@ void prepare_updates(const TrainingGraph& graph, double share, double scale_per_
       .count = std::ssize(layer.input_channels) * shape.window.taps() * shape.group_outputs(),
       .element_bytes = is_head ? 2 : 1};
 
+  if (!graph.layers.empty()) {
+    layer.biases.damping = std::min(1.0, kUndampedPixels / static_cast<double>(shape.pixels()));
+    layer.weights.damping = layer.biases.damping * (shape.is_depthwise() ? kDepthwiseDamping : 1);
+  }
+
   // The sums give the gradient by the codes. QAS divides it by the square of each code's unit.
+  const bool is_scaled = graph.uses_qas || graph.layers.empty();
   const double input_scale = graph.forward[node.inputs[0]].encoding.scale();
-  const double per_scaling =
-      graph.uses_qas ? std::ldexp(1 / (scale_per_gain * scale_per_gain), -firmware::kScalingBits)
-                     : std::ldexp(1, -kPlainScalingBits);
-  const double bias_qas = graph.uses_qas ? 1 / (input_scale * input_scale) : 1;
-  layer.weights.rule = update_rule(
-      std::ldexp(input_scale * per_scaling, firmware::fraction_bits(layer.weights.element_bytes)));
-  layer.biases.rule =
-      update_rule(std::ldexp(input_scale * per_scaling * bias_qas, -layer.bias_shift));
+  const double for_weights = is_scaled ? std::ldexp(input_scale / (scale_per_gain * scale_per_gain),
+                                                    -firmware::kScalingBits)
+                                       : std::ldexp(input_scale, -kPlainScalingBits);
+  const double for_biases = is_scaled ? for_weights / (input_scale * input_scale) : for_weights;
+  set_rule(layer.weights,
+           std::ldexp(for_weights, firmware::fraction_bits(layer.weights.element_bytes)));
+  set_rule(layer.biases, std::ldexp(for_biases, -layer.bias_shift));
 }
 
 void lay_out_state(TrainingGraph& graph) {

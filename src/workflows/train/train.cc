@@ -7,10 +7,11 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
+#include "mcu/training/memory.h"
 #include "passes/training/selection.h"
 #include "workflows/model_state.h"
-#include "workflows/train/course.h"
 #include "workflows/train/results.h"
+#include "workflows/train/tuning.h"
 
 namespace dunnock {
 namespace {
@@ -56,37 +57,58 @@ class MeanLoss {
   int64_t count_ = 0;
 };
 
-/// Integers never overflow to infinity, so divergence shows only as a loss far above the first.
+/// Integers never overflow to infinity, so divergence shows only in the loss.
 class DivergenceWatch {
  public:
   DivergenceWatch(const TrainingTask& task, const TrainingGraph& graph, const CourseOptions& course)
-      : rate_(course.peak_rate),
-        first_loss_(
-            run_trial(task, graph, {std::min(course.steps, kWindow), 0, course.seed, false}).loss) {
+      : task_(task), graph_(graph), course_(course) {
     const Value& output = graph.forward[graph.objective.output];
     const double step = output.encoding.scale();
-    ceiling_ = graph.objective.loss == Loss::kCrossEntropy
-                   ? 2 * std::max(first_loss_, std::log(static_cast<double>(output.size())))
-                   : 4 * std::max(first_loss_, 16 * step * step);
+    // For a classifier, the loss of guessing.
+    slack_ = graph.objective.loss == Loss::kCrossEntropy
+                 ? std::log(static_cast<double>(output.size()))
+                 : 16 * step * step;
+    first_loss_ = trial_loss(kWindow, 0);
   }
 
   void add(double loss, int64_t step) {
     window_.add(loss);
     if (window_.count() < kWindow) return;
-    if (const double mean = window_.take(); mean > ceiling_) {
-      throw DivergenceError(fmt::format(
-          "training diverged: by step {} the loss had grown from {:.3g} to {:.3g}. Try a --rate "
-          "below {:.2g}",
-          with_commas(step), first_loss_, mean, rate_));
-    }
+    last_loss_ = window_.take();
+    if (last_loss_ > 2 * first_loss_ + slack_)
+      stop(fmt::format("by step {} the loss had grown from {:.3g} to {:.3g}", with_commas(step),
+                       first_loss_, last_loss_));
+  }
+
+  /// A network whose channels have all died has a steady loss. A gentle run shows that it is high.
+  void finish() const {
+    if (last_loss_ <= slack_ / 2) return;
+    const double gentle = trial_loss(5 * kWindow, course_.peak_rate / 32);
+    if (last_loss_ > 1.5 * gentle)
+      stop(fmt::format("it ended with a loss of {:.3g}, where a lower rate reaches {:.3g}",
+                       last_loss_, gentle));
   }
 
  private:
   static constexpr int64_t kWindow = 200;
 
-  double rate_;
+  double trial_loss(int64_t steps, double rate) const {
+    return run_trial(task_, graph_,
+                     {std::min(course_.steps, steps), rate, course_.seed, course_.flips})
+        .loss;
+  }
+
+  [[noreturn]] void stop(const std::string& how) const {
+    throw DivergenceError(
+        fmt::format("training diverged: {}. Try a --rate below {:.2g}", how, course_.peak_rate));
+  }
+
+  const TrainingTask& task_;
+  const TrainingGraph& graph_;
+  CourseOptions course_;
+  double slack_;
   double first_loss_;
-  double ceiling_;
+  double last_loss_ = 0;
   MeanLoss window_;
 };
 
@@ -122,6 +144,7 @@ training::State run_epochs(const TrainingTask& task, const TrainingGraph& graph,
                              of_epoch.take(), report.after});
     if (options.on_epoch) options.on_epoch(report.epochs.back());
   }
+  if (!report.was_stopped) watch.finish();
   std::erase_if(report.curve, [&](const CurvePoint& point) { return point.step > report.steps; });
   report.samples_per_second = static_cast<double>(course.steps_done()) / course.seconds();
   return finished;
@@ -148,14 +171,17 @@ Trained train(const Model& model, const Dataset& data, const TrainOptions& optio
   const TrainingTask task = prepare_task(model, data, options, report);
   const Graph& forward = task.model.state().graph();
   const training::Recipe recipe{options.loss, options.accumulation, options.uses_qas};
-  CourseOptions course{count_steps(task, options), options.rate.value_or(1e-3), options.seed,
-                       options.flips};
+  CourseOptions course{count_steps(task, options), 0, options.seed, options.flips};
 
-  const training::Selection selection = options.plan
-                                            ? training::selection_of(forward, *options.plan)
-                                            : training::full_selection(forward, options.loss);
+  const training::Selection selection =
+      options.plan               ? training::selection_of(forward, *options.plan)
+      : options.target.ram_bytes ? find_selection(task, options, course)
+                                 : training::full_selection(forward, options.loss);
   const TrainingGraph graph = training::differentiate(forward, selection, recipe);
   report.plan = training::plan_of(forward, selection);
+  report.ram_bytes = mcu::training_ram_bytes(graph, options.target);
+  if (options.progress) options.progress("trying rates", 0, 1);
+  course.peak_rate = options.rate ? *options.rate : find_rate(task, graph, course);
   report.rate = course.peak_rate;
   for (const training::TrainedLayer& layer : graph.layers) {
     report.trained_weights += layer.weights.count;
