@@ -50,8 +50,13 @@ void TargetFlags::declare(Flags& flags) { declare(flags, "", "\n(default: host)"
 void TargetFlags::declare_required(Flags& flags) { declare(flags, "portable", "").required(); }
 
 void TargetFlags::declare_for_training(Flags& flags) {
-  target_.name = "cortex-m7";
-  declare(flags, target_.name, "\n(default: host, which counts the RAM of cortex-m7)", "no limit");
+  declare(flags, "", "\n(default: host, which counts the RAM of cortex-m7)", "no limit");
+}
+
+Target TargetFlags::chosen_for_training() const {
+  Target target = target_;
+  if (target.name.empty()) target.name = "cortex-m7";
+  return target;
 }
 
 std::optional<Target> TargetFlags::chosen() const {

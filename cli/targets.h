@@ -16,11 +16,12 @@ class TargetFlags {
   void declare(Flags& flags);
   /// For one that only makes firmware. The host's is the portable one.
   void declare_required(Flags& flags);
-  /// For training, which on the host counts the RAM of a Cortex-M7.
   void declare_for_training(Flags& flags);
 
   /// Nothing for the host, for which it refuses --ram and --input rows.
   std::optional<Target> chosen() const;
+  /// Training on the host counts the RAM of a Cortex-M7.
+  Target chosen_for_training() const;
 
  private:
   Flags::Flag& declare(

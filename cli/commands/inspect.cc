@@ -4,6 +4,7 @@
 #include "cli/common_flags.h"
 #include "cli/targets.h"
 #include "core/text.h"
+#include "dunnock/train.h"
 
 namespace dunnock::cli {
 namespace {
@@ -91,17 +92,31 @@ Status report_fit(const FirmwareReport& firmware, const Target& target, Report& 
   return Status::kCheckFailed;
 }
 
+void report_training_ram(const std::vector<TrainingRam>& rows, const Target& target,
+                         Report& report) {
+  Table table("<>>", {"a training step on " + target.name, "peak RAM", "saving"});
+  for (const TrainingRam& row : rows) {
+    const double saving = static_cast<double>(rows.front().bytes) / static_cast<double>(row.bytes);
+    table.add_row({row.saving, bytes_text(row.bytes), fmt::format("{:.1f}x", saving)});
+    report.json["training"].push_back(Json::Object{{"step", row.saving}, {"ram_bytes", row.bytes}});
+  }
+  report.table(table);
+  report.json["ram_bytes"] = rows.back().bytes;
+}
+
 class InspectCommand final : public Command {
  public:
   Help help() const override {
     return {
         "inspect", "Show a model's layers, work and memory",
         R"(Layers are shown as they run: fused, and with images channels-last. With --target, it also gives
-the RAM and flash of the firmware, for which it needs no toolchain.
+the RAM and flash of the firmware, for which it needs no toolchain. With --trainable or --plan, it
+gives the RAM of a training step instead.
 
 Examples:
   dunnock inspect model.onnx
   dunnock inspect small.onnx --target cortex-m4 --ram 64K
+  dunnock inspect small.onnx --plan plan.json --new-classes 10
   dunnock inspect model.tflite --json)"};
   }
 
@@ -110,20 +125,44 @@ Examples:
     flags.add_switch("--nodes", "Also show what the file calls each layer", shows_nodes_);
     declare_isa(flags, options_.isa);
     target_.declare(flags);
+    flags.start_group("Training");
+    flags.add_switch("--trainable", "Show the RAM of a training step after each saving",
+                     is_trainable_);
+    flags.add("--plan", "FILE", "The layers that train (default: all)", plan_path_);
+    flags.add_count("--new-classes", "With a new classifier for this many classes", new_classes_,
+                    100'000);
+    declare_loss(flags, training_.loss);
   }
 
   Status run(Report& report) override {
-    const std::optional<Target> target = target_.chosen();
     const Model model = Model::load(model_path_, options_);
     const Inspection inspection = inspect(model);
     report_layers(inspection, shows_nodes_, report);
     report_edges(model, report);
     report_totals(inspection, model.preprocessing(), report);
+    if (is_trainable_ || !plan_path_.empty() || new_classes_ > 0)
+      return show_training(model, report);
+    const std::optional<Target> target = target_.chosen();
     return target ? report_fit(inspect_firmware(model, *target), *target, report) : Status::kDone;
   }
 
  private:
+  Status show_training(const Model& model, Report& report) {
+    if (!plan_path_.empty()) training_.plan = TrainingPlan::load(plan_path_);
+    std::vector<std::string> classes(new_classes_);
+    for (size_t i = 0; i < classes.size(); ++i) classes[i] = std::to_string(i);
+    const Target target = target_.chosen_for_training();
+    report_training_ram(inspect_training(classes.empty() ? model : with_new_classes(model, classes),
+                                         training_, target),
+                        target, report);
+    return Status::kDone;
+  }
+
   std::filesystem::path model_path_;
+  std::filesystem::path plan_path_;
+  bool is_trainable_ = false;
+  int64_t new_classes_ = 0;
+  TrainerOptions training_;
   RunOptions options_;
   TargetFlags target_;
   bool shows_nodes_ = false;

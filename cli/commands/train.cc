@@ -154,7 +154,7 @@ Examples:
     }
     if (!plan_path_.empty()) options_.plan = TrainingPlan::load(plan_path_);
     if (!replay_path_.empty()) options_.replay = Dataset::open(replay_path_);
-    options_.target = target_.chosen().value();
+    options_.target = target_.chosen_for_training();
     options_.progress = report.progress();
     options_.should_stop = [] { return was_interrupted != 0; };
     options_.on_epoch = [&](const Epoch& epoch) {

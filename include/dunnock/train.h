@@ -134,4 +134,14 @@ class DivergenceError : public Error {
 /// if no plan fits the target's RAM.
 Trained train(const Model& model, const Dataset& data, const TrainOptions& options = {});
 
+struct TrainingRam {
+  std::string saving;
+  int64_t bytes;
+};
+
+/// The peak RAM of a step on the target: for a plain update of every layer, and then after each way
+/// of saving memory in turn. The last is what the firmware needs.
+std::vector<TrainingRam> inspect_training(const Model& model, const TrainerOptions& options,
+                                          const Target& target);
+
 }  // namespace dunnock

@@ -156,8 +156,11 @@ int check_gradients(const TrainingCase& test, uint64_t seed) {
   return checked;
 }
 
-constexpr CaseOptions kTinyCases{
-    .foreign_edges = false, .max_batch = 1, .max_size = 9, .max_elements = 800};
+constexpr CaseOptions kTinyCases{.foreign_edges = false,
+                                 .max_batch = 1,
+                                 .max_size = 9,
+                                 .max_elements = 800,
+                                 .extreme_channels = false};
 
 TEST(Autodiff, EveryRuleGivesTheDerivative) {
   for (const std::string_view family : kOperatorFamilies) {

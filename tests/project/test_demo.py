@@ -17,3 +17,9 @@ def test_int8_is_smaller_and_as_accurate(demo):
     before, after = figures(demo, "accuracy")
     assert before == pytest.approx(PYTORCH_ACCURACY, abs=0.05)
     assert after > before - 0.5
+
+
+def test_it_learns_shoes_within_64_kb(demo):
+    assert figures(demo, "RAM")[1] <= 64 * 1024
+    last_layer, searched = figures(demo, "correct")
+    assert searched > max(last_layer + 2, 93)

@@ -230,7 +230,7 @@ ValueId CaseBuilder::linear(Op op, ValueId input, const Shape& weight_shape, Cla
   const Encoding output = encoding_for(range_of(op, operands({}), seen));
   const float input_scale = graph[input].encoding.scale();
   quantize_layer(layer, input_scale);
-  if (chance(0.25)) disturb_channels(layer, input_scale);
+  if (chance(0.25) && options.extreme_channels) disturb_channels(layer, input_scale);
   return node(std::move(op), operands(layer.encoding), clamp, output);
 }
 

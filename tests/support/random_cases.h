@@ -27,6 +27,8 @@ struct CaseOptions {
   int64_t max_size = 50;
   /// Roughly the most elements in an activation. It bounds the time that the reference takes.
   int64_t max_elements = 12'000;
+  /// Lets some channels have biases at the ends of int32, or scales far from the others'.
+  bool extreme_channels = true;
 };
 
 /// Every operator by the name of its struct, and the two forms of Conv that have kernels of their

@@ -21,7 +21,8 @@ int last_layer_of(const Graph& graph) {
   expect_one_output(graph);
   const auto last = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(), has_weights);
   if (last == graph.nodes.rend()) refuse("the model has no convolution or dense layer to train");
-  if (!is_int8(graph[last->output])) refuse("its last layer, '{}', is not int8", last->name);
+  if (!is_int8(graph[last->output]))
+    refuse("the last layer, '{}', is not int8; quantize the model first", last->name);
   return static_cast<int>(graph.nodes.rend() - last) - 1;
 }
 
@@ -75,6 +76,11 @@ Encoding in_type_of(const Encoding& old, const Encoding& int8) {
   return {old.dtype, int8.scales, {int8.zero_point() + old.codes().lowest + 128}};
 }
 
+/// It has codes below zero, or it would be taken for a ReLU.
+Encoding linear_encoding_for(float min, float max) {
+  return int8_encoding_for(std::min(min, -max / 64), max);
+}
+
 Graph with_new_last_layer(Graph graph, int64_t outputs, const Encoding& encoding,
                           bool keeps_softmax) {
   const int index = last_layer_of(graph);
@@ -112,7 +118,15 @@ Graph with_new_classifier(Graph graph, int64_t classes) {
 }
 
 Graph with_new_regressor(Graph graph, int64_t outputs, float min, float max) {
-  return with_new_last_layer(std::move(graph), outputs, int8_encoding_for(min, max), false);
+  graph = with_new_last_layer(std::move(graph), outputs, linear_encoding_for(min, max), false);
+  // The first answer is the middle of the range.
+  const Node& layer = graph.nodes[last_layer_of(graph)];
+  const double unit =
+      double{graph[layer.inputs[0]].encoding.scale()} * graph[layer.inputs[1]].encoding.scale();
+  Tensor biases(DType::kInt32, {outputs});
+  for (int64_t i = 0; i < outputs; ++i) biases.set(i, (min + max) / 2 / unit);
+  graph[layer.inputs[2]].constant = std::make_shared<const Tensor>(std::move(biases));
+  return graph;
 }
 
 Graph with_output_range(Graph graph, float min, float max) {
@@ -126,7 +140,7 @@ Graph with_output_range(Graph graph, float min, float max) {
   const bool is_linear =
       !mask_of(graph, tail[0]) && std::all_of(tail.begin() + 1, tail.end(), only_converts);
   if (!is_linear || (min >= lowest && max <= highest)) return graph;
-  const Encoding wider = int8_encoding_for(std::min(min, lowest), std::max(max, highest));
+  const Encoding wider = linear_encoding_for(std::min(min, lowest), std::max(max, highest));
   for (const Node& node : tail) {
     Encoding& own = graph[node.output].encoding;
     if (own.is_quantized()) own = in_type_of(own, wider);

@@ -14,7 +14,7 @@ Graph with_new_classifier(Graph graph, int64_t classes);
 /// The classifier as it is, and after its outputs `added` more of zeros.
 Graph with_more_classes(Graph graph, int64_t added);
 
-/// For numeric targets: a last layer of zeros with `outputs` outputs in [min, max].
+/// For numeric targets: a last layer with weights of zero and `outputs` outputs in [min, max].
 Graph with_new_regressor(Graph graph, int64_t outputs, float min, float max);
 
 /// Widens the codes of a linear last layer, if they do not span [min, max].

@@ -48,7 +48,8 @@ Objective objective_of(const Graph& graph, Loss loss) {
   objective.input = objective.output;
   const Value& output = graph[objective.output];
   if (!is_int8(output))
-    refuse("the model computes '{}' in float, but training needs it in int8", output.name);
+    refuse("the model computes '{}' in float, but training needs int8; quantize it first",
+           output.name);
   const double scale = output.encoding.scale();
 
   if (loss == Loss::kCrossEntropy) {

@@ -21,12 +21,19 @@ constexpr int64_t kMostReplay = 8;
 
 using Names = std::vector<std::string>;
 
-Names missing_from(const Names& names, const Names& wanted) {
-  std::set<std::string> known;
-  for (const std::string& name : names) known.insert(lower_case(name));
-  Names missing;
-  std::ranges::copy_if(wanted, std::back_inserter(missing),
-                       [&](const std::string& name) { return !known.contains(lower_case(name)); });
+bool has_outputs_for(const Names& names, const Names& classes) {
+  try {
+    data::outputs_of_classes(classes, names, std::ssize(names));
+    return !names.empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Names missing_from(const Names& names, const Names& classes) {
+  if (has_outputs_for(names, classes)) return {};
+  Names missing = classes;
+  std::erase_if(missing, [&](const std::string& name) { return has_outputs_for(names, {name}); });
   return missing;
 }
 
@@ -71,13 +78,14 @@ Job fit_classifier(Model& model, const Samples& fit, const TrainOptions& options
   Preprocessing settings = model.preprocessing();
   const int64_t outputs = training::class_count(model.state().graph());
   if (settings.classes.empty() && options.job != Job::kNewTask && outputs > 1) {
-    settings.classes = names_by_trial(model, fit);
+    settings.classes = names_by_trial(
+        model, options.replay ? Samples(*options.replay, model.inputs(), settings) : fit);
     model = model.with_preprocessing(settings);
   }
   const Names& names = settings.classes;
   const Names missing = missing_from(names, fit.classes());
   const bool is_named = std::ssize(names) == outputs;
-  const bool are_among = is_named && (missing.empty() || can_evaluate(model, fit));
+  const bool are_among = is_named && missing.empty();
   const bool keeps = are_among || options.replay;
   const Job job = options.job.value_or(keeps ? Job::kAdapt : Job::kNewTask);
 

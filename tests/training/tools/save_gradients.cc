@@ -16,13 +16,12 @@ int main(int count, char** arguments) {
   const bool has_label = sample.contains("label");
   const Loss loss = has_label ? Loss::kCrossEntropy : Loss::kMeanSquaredError;
   const training::TrainingGraph graph = training::differentiate(
-      model, training::full_selection(model, loss), {loss, testing::kNeverSettles});
+      model, training::full_selection(model, loss), {loss, dunnock::testing::kNeverSettles});
   const std::vector<int32_t> targets =
       has_label ? std::vector<int32_t>()
                 : training::target_codes(graph, sample["targets"].values<float>());
   const training::Lesson lesson{has_label ? static_cast<int32_t>(sample["label"].get(0)) : 0,
                                 targets};
-  write_file(
-      arguments[3],
-      write_onnx(to_channels_first(testing::measured_gradients(graph, {&sample["x"], 1}, lesson))));
+  write_file(arguments[3], write_onnx(to_channels_first(dunnock::testing::measured_gradients(
+                               graph, {&sample["x"], 1}, lesson))));
 }
