@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "graph/training/gradient_rules.h"
-#include "mcu/training/memory.h"
+#include "mcu/training/plan.h"
 #include "passes/training/selection.h"
 #include "passes/training/trained_layer.h"
 #include "workflows/model_state.h"

@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
-#include "mcu/training/memory.h"
+#include "mcu/training/plan.h"
 #include "passes/training/selection.h"
 #include "workflows/model_state.h"
 #include "workflows/train/results.h"
