@@ -29,7 +29,8 @@ struct Rescale {
   int32_t multiplier;
   int32_t shift;
 
-  int32_t steps(int32_t sum) const {
+  /// Inlined even at -Os, as it runs for every output.
+  __attribute__((always_inline)) int32_t steps(int32_t sum) const {
     const int32_t total = wrapping_add(sum, bias);
     const int32_t halves =
         shift > 0 ? high_word(total) >> (shift - 1)
