@@ -147,10 +147,12 @@ Examples:
   }
 
   Status run(Report& report) override {
-    const std::vector inputs = {model_path_, data_path_, replay_path_, plan_path_};
-    check_model_output(output_path_, inputs);
+    std::vector taken = {model_path_, data_path_, replay_path_, plan_path_};
+    check_model_output(output_path_, taken);
+    taken.push_back(output_path_);
     for (const auto& path : {curve_path_, saved_plan_path_}) {
-      if (!path.empty()) check_output(path, {model_path_, data_path_, replay_path_, output_path_});
+      if (!path.empty()) check_output(path, taken);
+      taken.push_back(path);
     }
     if (!plan_path_.empty()) options_.plan = TrainingPlan::load(plan_path_);
     if (!replay_path_.empty()) options_.replay = Dataset::open(replay_path_);

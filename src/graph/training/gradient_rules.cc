@@ -157,6 +157,7 @@ std::optional<Rule> rule(const Pool& op, const Site& site) {
     even.reads = {site.node.inputs[0]};
     return even;
   }
+  if (op.window.taps() > 1 << 16) return std::nullopt;
   if (op.window.is_padded()) return even_rule(overlap(op.window));
   // All windows are alike, so the division can be exact.
   Rule even = even_rule(overlap(op.window), 1 / static_cast<double>(op.window.taps()));

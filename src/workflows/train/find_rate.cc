@@ -11,6 +11,7 @@ double find_rate(const TrainingTask& task, const training::TrainingGraph& graph,
   // Losses closer than this differ by chance.
   constexpr double kNoise = 1.03;
 
+  const int64_t steps = course.steps;
   course.steps = trial_steps(graph, std::min<int64_t>(course.steps, 1500));
   const auto loss_at = [&](int doublings) {
     course.peak_rate = std::ldexp(kUsualRate, doublings);
@@ -33,6 +34,8 @@ double find_rate(const TrainingTask& task, const training::TrainingGraph& graph,
     ++best;
     best_loss = loss;
   }
+  // A trial gains from a high rate mostly in its last layer, which a long run has time to fit.
+  if (best > 0 && steps >= 4 * course.steps) --best;
   return std::ldexp(kUsualRate, best);
 }
 
