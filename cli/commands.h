@@ -15,6 +15,7 @@
   COMMAND(bench)                  \
   COMMAND(train)                  \
   COMMAND(export)                 \
+  COMMAND(merge)                  \
   COMMAND(convert)
 // clang-format on
 

@@ -75,6 +75,7 @@ void report_firmware(const FirmwareReport& firmware, const Target& target, Figur
     if (layer.is_float) float_layers.push_back(layer.name);
   }
   const char* bound = figures == Figures::kUpperBounds ? "at most " : "";
+  const std::string learning = firmware.learning_bytes > 0 ? with_commas(firmware.learning_bytes) + " of trained state, " : "";
   Table table("<<");
   table.add_row({"target", target.name});
   if (figures == Figures::kMeasured) {
@@ -86,8 +87,8 @@ void report_firmware(const FirmwareReport& firmware, const Target& target, Figur
   }
   table.add_row(
       {"RAM",
-       fmt::format("{}{} bytes: {} of arena, {} of stack", bound, with_commas(firmware.ram_bytes()),
-                   with_commas(firmware.arena_bytes), with_commas(firmware.stack_bytes))});
+       fmt::format("{}{} bytes: {} of arena, {}{} of stack", bound, with_commas(firmware.ram_bytes()),
+                   with_commas(firmware.arena_bytes), learning, with_commas(firmware.stack_bytes))});
   table.add_row({"least --ram", counted(firmware.least_ram_bytes, "byte")});
   table.add_row({"fullest layer", firmware.fullest_layer});
   table.add_row({"flash", bound + counted(firmware.flash_bytes, "byte")});
@@ -97,6 +98,7 @@ void report_firmware(const FirmwareReport& firmware, const Target& target, Figur
   report.json["target"] = target.name;
   report.json["ram_bytes"] = firmware.ram_bytes();
   report.json["arena_bytes"] = firmware.arena_bytes;
+  if (firmware.learning_bytes > 0) report.json["learning_bytes"] = firmware.learning_bytes;
   report.json["stack_bytes"] = firmware.stack_bytes;
   report.json["least_ram_bytes"] = firmware.least_ram_bytes;
   report.json["fullest_layer"] = firmware.fullest_layer;

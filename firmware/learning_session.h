@@ -30,18 +30,6 @@ struct Session {
   int8_t& drift(int32_t gradient) const { return *as<int8_t>(state + delta_bytes + 4 + gradient); }
 };
 
-/// Sets the mode for as long as it lives.
-class ModeScope {
- public:
-  ModeScope(Session& session, Session::Mode mode) : session_(session) { session.mode = mode; }
-  ModeScope(const ModeScope&) = delete;
-  ModeScope& operator=(const ModeScope&) = delete;
-  ~ModeScope() { session_.mode = Session::kPredicting; }
-
- private:
-  Session& session_;
-};
-
 struct LearningLayer {
   const LayerForm& form;
   const int8_t* weights;

@@ -1,7 +1,9 @@
 #include "cli/commands.h"
 #include "cli/common_flags.h"
 #include "cli/targets.h"
+#include "core/error.h"
 #include "dunnock/evaluate.h"
+#include "dunnock/trainable.h"
 
 namespace dunnock::cli {
 namespace {
@@ -17,7 +19,8 @@ replaced, but never a file that you wrote or edited.
 
 Examples:
   dunnock export small.onnx --target cortex-m7 -o firmware/
-  dunnock export small.onnx --target cortex-m55 --ram 64K --input rows --name person -o person/)"};
+  dunnock export small.onnx --target cortex-m55 --ram 64K --input rows --name person -o person/
+  dunnock export tuned.onnx --target cortex-m7 --trainable --plan plan.json --ram 64K -o learner/)"};
   }
 
   void declare(Flags& flags) override {
@@ -28,6 +31,7 @@ Examples:
               "(default: the model's file name, up to its first dot)",
               name_);
     target_.declare_required(flags);
+    declare_training(flags);
     declare_preprocessing(flags, preprocessing_);
   }
 
@@ -35,8 +39,12 @@ Examples:
     const Target target = target_.chosen().value();
     const Model model = with_overrides(Model::load(model_path_), preprocessing_);
     const std::string file_name = model_path_.filename();
-    const Export result = export_firmware(model, target, folder_,
-                                          name_.value_or(file_name.substr(0, file_name.find('.'))));
+    const std::string name = name_.value_or(file_name.substr(0, file_name.find('.')));
+    if (!plan_path_.empty()) training_.plan = TrainingPlan::load(plan_path_);
+    if (!is_trainable_ && training_ != TrainableOptions{})
+      refuse("--plan, --loss, --spare-classes and --accumulate go with --trainable");
+    const Export result = is_trainable_ ? export_trainable(model, target, training_, folder_, name)
+                                        : export_firmware(model, target, folder_, name);
 
     report_firmware(result.report, target, Figures::kUpperBounds, report);
     report.line("Wrote {}. Include {}.h; README.md says how to add it to a project.",
@@ -48,10 +56,22 @@ Examples:
   }
 
  private:
+  void declare_training(Flags& flags) {
+    flags.start_group("Learning on the device");
+    flags.add_switch("--trainable", "The firmware also trains, and saves what it has learned", is_trainable_);
+    flags.add("--plan", "FILE", "The layers that train, from `train --save-plan` (default: all)", plan_path_);
+    declare_loss(flags, training_.loss);
+    flags.add("--spare-classes", "N", "Room for classes that are added in the field", training_.spare_classes);
+    flags.add_count("--accumulate", "Samples for each update (default: 1)", training_.accumulation);
+  }
+
   std::filesystem::path model_path_;
   std::filesystem::path folder_;
   std::optional<std::string> name_;
   TargetFlags target_;
+  bool is_trainable_ = false;
+  std::filesystem::path plan_path_;
+  TrainableOptions training_;
   Preprocessing preprocessing_;
 };
 

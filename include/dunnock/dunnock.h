@@ -10,4 +10,5 @@
 #include "dunnock/model.h"
 #include "dunnock/quantize.h"
 #include "dunnock/train.h"
+#include "dunnock/trainable.h"
 #include "dunnock/verify.h"

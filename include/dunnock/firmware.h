@@ -31,6 +31,8 @@ struct FirmwareReport {
   int64_t macs = 0;
   /// It holds the inputs, the activations and the scratch.
   int64_t arena_bytes = 0;
+  /// What firmware that learns has beside it: the trained state, and a little for the step.
+  int64_t learning_bytes = 0;
   int64_t stack_bytes = 0;
   int64_t flash_bytes = 0;
   /// The smallest budget that the model fits, and the layer that needs most of the arena.
@@ -39,7 +41,7 @@ struct FirmwareReport {
   /// Of one run, and only from bench_firmware().
   int64_t instructions = 0;
 
-  int64_t ram_bytes() const { return arena_bytes + stack_bytes; }
+  int64_t ram_bytes() const { return arena_bytes + learning_bytes + stack_bytes; }
 };
 
 /// Needs no toolchain. If the model does not fit the budget, this describes its least RAM.

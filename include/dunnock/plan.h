@@ -18,6 +18,7 @@ struct TrainingPlan {
   /// A JSON file with these two keys.
   static TrainingPlan load(const std::filesystem::path& path);
   void save(const std::filesystem::path& path) const;
+  static TrainingPlan from_json(const std::string& text);
   std::string to_json() const;
 
   bool operator==(const TrainingPlan&) const = default;

@@ -54,6 +54,13 @@ struct CurvePoint {
   double loss;
 };
 
+/// Measured on the emulated board: the most that any step took.
+struct EmulatedStep {
+  int64_t instructions;
+  int64_t ram_bytes;
+  int64_t flash_bytes;
+};
+
 struct TrainOptions {
   /// What it leaves unsaid is taken from the model. The trained model stores the result.
   Preprocessing preprocessing;
@@ -67,6 +74,8 @@ struct TrainOptions {
   std::optional<TrainingPlan> plan;
   /// The device whose RAM is counted.
   Target target{"cortex-m7"};
+  /// Takes the steps in the target's firmware, on an emulated board. The bytes are the same.
+  bool emulates = false;
 
   /// By default 5, and more if the data is small.
   std::optional<int64_t> epochs;
@@ -107,6 +116,7 @@ struct TrainReport {
   /// Of the steps alone, without reading samples or scoring.
   double samples_per_second = 0;
   std::string weights_sha256;
+  std::optional<EmulatedStep> emulated;
 
   /// On the data's held-out samples. A new last layer has no score from before.
   std::optional<HeldOutScore> before;

@@ -72,7 +72,7 @@ void print_self_test(const Firmware& firmware, const std::string& name, Text& te
   text.line("\nint {}_self_test(void) {{", name);
   text.line("  using Test = SelfTest<{}_LAYER_COUNT>;\n  Test test(layer_checks);", macro);
   if (firmware.learning_bytes > 0)
-    text.line("  const ModeScope untrained(Learning::session(), Session::kSelfTesting);");
+    text.line("  Learning::session().mode = Session::kSelfTesting;");
   if (firmware.target.input_by_rows) {
     const Value& input = graph[graph.inputs[0]];
     text.line(R"(  const auto read_noise = [](void*, int32_t row, {0}* pixels) {{
@@ -88,6 +88,7 @@ void print_self_test(const Firmware& firmware, const std::string& name, Text& te
     }
     text.line("  {}_run_observed(Test::observe, &test);", name);
   }
+  if (firmware.learning_bytes > 0) text.line("  Learning::session().mode = Session::kPredicting;");
   text.line("  return test.first_wrong_layer();\n}}");
 }
 

@@ -96,8 +96,9 @@ DUNNOCK_INLINE Checkpoints<{name}_flash> checkpoints_in(const {name}_flash& flas
 float last_loss() {{ return static_cast<float>(the_session.loss.total) * {NAME}_LOSS_UNIT; }}
 
 DUNNOCK_INLINE int train({rows_and}float* loss) {{
-  const ModeScope training(the_session, Session::kTraining);
+  the_session.mode = Session::kTraining;
   run({user});
+  the_session.mode = Session::kPredicting;
   ++the_session.steps();
   if (loss != nullptr) *loss = last_loss();
   return kOk;

@@ -133,6 +133,7 @@ class WholeStep {
 }  // namespace
 
 Firmware plan_training(const TrainingGraph& graph, const Target& target) {
+  if (!graph.uses_qas) refuse("firmware always uses quantization-aware scaling");
   return plan_with_piece(graph, target, sketch(graph, target).second, true);
 }
 

@@ -152,7 +152,7 @@ Graph with_more_classes(Graph graph, int64_t added) {
   const int index = last_layer_of(graph);
   const int64_t classes = class_count(graph);
   const std::vector<float>& scales = graph[graph.nodes[index].inputs[1]].encoding.scales;
-  resize_layer(graph, index, classes, classes + added,
+  resize_layer(graph, index, std::min(classes, classes + added), classes + added,
                *std::max_element(scales.begin(), scales.end()));
   reshape_tail(graph, index, classes, classes + added);
   return normalize(std::move(graph));

@@ -3,6 +3,7 @@
 #include "mcu/device.h"
 #include "mcu/project.h"
 #include "passes/layer_names.h"
+#include "workflows/firmware/exporting.h"
 #include "workflows/model_state.h"
 #include "workflows/verify/inputs.h"
 
@@ -19,7 +20,8 @@ mcu::Firmware plan_for(const Model& model, const Target& target) {
 
 FirmwareReport report_of(const mcu::Firmware& firmware) {
   FirmwareReport report{.arena_bytes = firmware.arena_bytes(),
-                        .stack_bytes = firmware.stack_bytes,
+.learning_bytes = firmware.learning_bytes,
+.stack_bytes = firmware.stack_bytes,
                         .flash_bytes = firmware.flash_bytes,
                         .least_ram_bytes = firmware.least_ram_bytes};
   for (const mcu::Layer& layer : firmware.layers) {
@@ -31,6 +33,8 @@ FirmwareReport report_of(const mcu::Firmware& firmware) {
   return report;
 }
 
+}  // namespace
+
 mcu::About about(const Model& model, const std::string& name) {
   const Preprocessing preprocessing = model.preprocessing();
   return {.name = name,
@@ -39,8 +43,6 @@ mcu::About about(const Model& model, const std::string& name) {
           .mean = preprocessing.mean,
           .std = preprocessing.std};
 }
-
-}  // namespace
 
 FirmwareReport inspect_firmware(const Model& model, const Target& target) {
   try {
@@ -69,14 +71,17 @@ FirmwareReport bench_firmware(const Model& model, const Target& target) {
   return report;
 }
 
-Export export_firmware(const Model& model, const Target& target,
-                       const std::filesystem::path& folder, const std::string& name) {
-  const mcu::Firmware firmware = plan_for(model, target);
-  const std::vector<mcu::SourceFile> files = mcu::print_project(firmware, about(model, name));
-  Export result{.name = mcu::identifier_for(name), .report = report_of(firmware)};
+Export write_export(const mcu::Firmware& firmware, const mcu::About& about, const std::filesystem::path& folder) {
+  const std::vector<mcu::SourceFile> files = mcu::print_project(firmware, about);
+  Export result{.name = mcu::identifier_for(about.name), .report = report_of(firmware)};
   mcu::write_project(folder, result.name, files);
   for (const mcu::SourceFile& file : files) result.files.emplace_back(file.path);
   return result;
+}
+
+Export export_firmware(const Model& model, const Target& target,
+                       const std::filesystem::path& folder, const std::string& name) {
+  return write_export(plan_for(model, target), about(model, name), folder);
 }
 
 }  // namespace dunnock

@@ -47,6 +47,8 @@ TrainingPlan TrainingPlan::load(const std::filesystem::path& path) {
   return within(path.string(), [&] { return parse_plan(text); });
 }
 
+TrainingPlan TrainingPlan::from_json(const std::string& text) { return parse_plan(text); }
+
 void TrainingPlan::save(const std::filesystem::path& path) const { write_file(path, to_json()); }
 
 std::string TrainingPlan::to_json() const {

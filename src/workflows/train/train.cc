@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
 #include "mcu/training/plan.h"
+#include "mcu/training/device_learner.h"
 #include "passes/training/selection.h"
 #include "workflows/model_state.h"
 #include "workflows/train/results.h"
@@ -117,7 +118,9 @@ training::State run_epochs(const TrainingTask& task, const TrainingGraph& graph,
                            const CourseOptions& course_options, const TrainOptions& options,
                            TrainReport& report) {
   const int64_t steps = course_options.steps;
-  const auto learner = cpu::host_learner(graph, task.model.state().engine_options());
+  const auto host = cpu::host_learner(graph, task.model.state().engine_options());
+  std::optional<mcu::DeviceLearner> device;
+  training::Learner* learner = options.emulates ? &device.emplace(graph, options.target) : host.get();
   Course course(task, graph, course_options);
   DivergenceWatch watch(task, graph, course_options);
   training::State finished(graph.layout);
@@ -147,6 +150,10 @@ training::State run_epochs(const TrainingTask& task, const TrainingGraph& graph,
   if (!report.was_stopped) watch.finish();
   std::erase_if(report.curve, [&](const CurvePoint& point) { return point.step > report.steps; });
   report.samples_per_second = static_cast<double>(course.steps_done()) / course.seconds();
+  if (device) {
+    const mcu::DeviceRun& run = device->measured();
+    report.emulated = {run.instructions, run.ram_bytes(), run.flash_bytes};
+  }
   return finished;
 }
 

@@ -1,0 +1,159 @@
+"""Firmware that learns, used as a firmware engineer would use it.
+
+sample.onnx is a small int8 network with a max pool. sample.checkpoint is the newest checkpoint that
+driver.c saved for it, and stands for those in the field: every later version has to read it.
+"""
+
+import hashlib
+import json
+import re
+import struct
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+HERE = Path(__file__).parent
+MODEL = HERE / "sample.onnx"
+SAMPLE = HERE / "sample.checkpoint"
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+
+
+def tool(*words, **options):
+    command = list(map(str, words))
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def export(dunnock, folder, *flags, **options):
+    flags = ("--trainable", "--name", "model", "-o", folder, *flags)
+    return dunnock("export", MODEL, *flags, **options)
+
+
+@pytest.fixture(scope="module")
+def driver(dunnock, tmp_path_factory):
+    """Runs driver.c on the host, and gives the status of its load and its outputs."""
+    folder = tmp_path_factory.mktemp("driver")
+    export(dunnock, folder, "--target", "portable", "--spare-classes", 2)
+    checks = ["-O1", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error", *WARNINGS]
+    tool("c++", "-std=c++11", *checks, "-c", "src/model.cpp", cwd=folder)
+    tool("cc", "-std=c99", *checks, "-Isrc", HERE / "driver.c", "model.o", cwd=folder)
+
+    def run(mode, cwd):
+        status, *outputs = tool(folder / "a.out", mode, cwd=cwd).split()
+        return int(status), np.float32(outputs).tolist()
+
+    return run
+
+
+def merged_outputs(dunnock, folder):
+    report = dunnock.json("merge", MODEL, folder / "flash.bin", "-o", folder / "merged.onnx")
+    np.save(folder / "x.npy", np.float32(np.arange(1440) % 37 - 18).reshape(1, 3, 24, 20) / 32)
+    dunnock("run", folder / "merged.onnx", folder / "x.npy", "-o", folder / "y.npz")
+    (outputs,) = np.load(folder / "y.npz").values()
+    return report, outputs[0].tolist()
+
+
+def test_what_a_device_learns_survives_a_reset_and_comes_back(dunnock, driver, tmp_path):
+    status, outputs = driver("learn", tmp_path)
+    assert (status, len(outputs)) == (0, 4)
+    assert driver("load", tmp_path) == (0, outputs)
+    report, merged = merged_outputs(dunnock, tmp_path)
+    assert (report["steps"], report["added_classes"], merged) == (200, 1, outputs)
+
+
+def test_the_sample_checkpoint_has_the_documented_format(dunnock, driver, tmp_path):
+    content = SAMPLE.read_bytes()
+    magic, version, _, recipe, state, sequence, classes = struct.unpack_from("<4sI8s4I", content)
+    assert (magic, version, sequence, classes) == (b"DNCK", 1, 1, 4)
+    assert len(content) == 32 + recipe + state + 4
+    assert zlib.crc32(content[:-4]) == int.from_bytes(content[-4:], "little")
+    assert struct.unpack_from("<3i", content, 32) == (0, 1, 2)
+    assert "weights" in json.loads(content[44 : 32 + recipe])
+
+    (tmp_path / "flash.bin").write_bytes(content)
+    report, merged = merged_outputs(dunnock, tmp_path)
+    assert driver("load", tmp_path) == (0, merged)
+    export(dunnock, tmp_path / "out", "--target", "portable", "--spare-classes", 2)
+    deltas = re.search(r"DELTA_BYTES (\d+)", (tmp_path / "out/src/model.h").read_text())[1]
+    assert (
+        report["weights_sha256"]
+        == hashlib.sha256(content[32 + recipe :][: int(deltas)]).hexdigest()
+    )
+
+
+def test_a_bad_checkpoint_is_refused_and_changes_nothing(dunnock, driver, tmp_path):
+    content = SAMPLE.read_bytes()
+    flash, out = tmp_path / "flash.bin", tmp_path / "out.onnx"
+    foreign = content[:8] + bytes(8) + content[16:-4]
+    for bad, status, cause in [
+        (b"\xff" * 4096, -2, "holds no checkpoint"),
+        (content[:-100], -3, "damaged or cut short"),
+        (content[:500] + bytes([content[500] ^ 1]) + content[501:], -3, "damaged"),
+        (foreign + zlib.crc32(foreign).to_bytes(4, "little"), -4, "another model"),
+    ]:
+        flash.write_bytes(bad)
+        assert driver("load", tmp_path)[0] == status
+        assert cause in dunnock.refusal("merge", MODEL, flash, "-o", out)
+
+    other = onnx.load(MODEL)
+    weights = max(other.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+    weights.raw_data = weights.raw_data[::-1]
+    onnx.save(other, tmp_path / "other.onnx")
+    assert "another model" in dunnock.refusal("merge", tmp_path / "other.onnx", SAMPLE, "-o", out)
+    assert not out.exists()
+
+
+def test_an_emulated_run_gives_the_hosts_weights_in_the_stated_ram(dunnock, tmp_path):
+    random = np.random.default_rng(0)
+    inputs = np.float32(random.uniform(-1, 1, (30, 3, 24, 20)))
+    np.savez(tmp_path / "data.npz", x=inputs, y=np.arange(30) % 2)
+    target = ["--target", "cortex-m4", "--input", "rows"]
+    flags = [MODEL, "--data", tmp_path / "data.npz", "--steps", 5, "--rate", 0.01, *target]
+    host = dunnock.json("train", *flags, "-o", tmp_path / "host.onnx")
+    device = dunnock.json("train", *flags, "--emulate", "-o", tmp_path / "device.onnx")
+    assert device["weights_sha256"] == host["weights_sha256"]
+    assert 0 <= host["ram_bytes"] - device["measured_ram_bytes"] <= 512
+    exported = dunnock.json(
+        "export", tmp_path / "host.onnx", "--trainable", *target, "-o", tmp_path / "out"
+    )
+    assert exported["ram_bytes"] == host["ram_bytes"]
+
+
+def test_clang_compiles_it_for_a_core(dunnock, tmp_path):
+    export(dunnock, tmp_path, "--target", "cortex-m55", "--input", "rows")
+    core = ["--target=arm-none-eabi", "-ffreestanding", "-mcpu=cortex-m55", "-mfloat-abi=hard"]
+    tool("clang++", *core, *WARNINGS, "-c", "src/model.cpp", cwd=tmp_path)
+
+
+def test_flags_that_cannot_work_are_refused(dunnock, tmp_path):
+    folder = tmp_path / "out"
+    assert (
+        "--save-plan"
+        in export(dunnock, folder, "--target", "portable", "--ram", "2K", status=1).stderr
+    )
+    assert (
+        "cannot reconstruct"
+        in export(dunnock, folder, "--target", "portable", "--loss", "reconstruct", status=2).stderr
+    )
+    plain = ["export", MODEL, "--target", "portable", "-o", folder]
+    assert "go with --trainable" in dunnock.refusal(*plain, "--spare-classes", 1)
+    assert not folder.exists()
+
+
+def test_the_example_learns_on_the_emulated_board(dunnock, root, tmp_path):
+    script = root / "examples/on_device/run.py"
+    printed = tool(
+        sys.executable, script, "--program", dunnock.path, "--folder", tmp_path, "--samples", 250
+    )
+    assert "going on from step 250" in printed
+    # Without the shoes, 70% is the most that a model can reach.
+    assert (
+        dunnock.json("eval", tmp_path / "learned.onnx", "--data", tmp_path / "test.npz")["accuracy"]
+        > 70
+    )
