@@ -69,6 +69,11 @@ std::vector<ValueId> quantized_inputs(Rewriter& rewriter, const Node& node, floa
   return {inputs[0], node.inputs[1], graph.add_constant(bias.name, std::move(*integers))};
 }
 
+/// Such as "t12".
+bool is_numbered(const std::string& name) {
+  return name.size() > 1 && name[0] == 't' && name.find_first_not_of("0123456789", 1) == std::string::npos;
+}
+
 void fold_into_operator(Rewriter& rewriter, Node& node) {
   Graph& graph = rewriter.graph();
   if (!is_quantize(graph, &node)) return;
@@ -85,6 +90,8 @@ void fold_into_operator(Rewriter& rewriter, Node& node) {
   rewriter.rewire(*source, std::move(inputs));
   source->clamp = composed(source->clamp, node.clamp);
   graph[source->output].encoding = encoding;
+  // A file that dunnock saved has a tensor's name on its codes, and plans go by that name.
+  if (is_numbered(graph[source->output].name)) std::swap(graph[source->output].name, graph[node.output].name);
   rewriter.replace_with(source->output);
 }
 
