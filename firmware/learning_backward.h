@@ -284,6 +284,7 @@ DUNNOCK_NOINLINE void sum_along_walk(Rows) {
 
 // From sums to a gradient.
 
+template <class Core>
 struct Narrower {
   const GradientForm& form;
   const int16_t* gains;
@@ -326,7 +327,7 @@ struct Narrower {
     const int32_t stride = piece.stride;
     int16_t* element = piece.elements + i;
     for (int32_t left = form.pixels; left > 0; --left, sum += sum_step, element += stride) {
-      *element = !kIsMasked || (*bits & bit) != 0 ? narrowing(*sum, gain) : int16_t{0};
+      *element = !kIsMasked || (*bits & bit) != 0 ? Core::narrow(narrowing, *sum, gain) : int16_t{0};
       if (kIsMasked) bits += bits_step;
     }
     return narrowing.peak;
@@ -336,7 +337,7 @@ struct Narrower {
 template <class L>
 DUNNOCK_NOINLINE void narrow_sums(Rows channels) {
   const int32_t first = L::kHasAllSums ? channels.first : 0;
-  const Narrower narrower = {*as<GradientForm>(L::form()),
+  const Narrower<typename L::Core> narrower = {*as<GradientForm>(L::form()),
                              L::gains(),
                              L::Mask::row(0),
                              as<int32_t>(L::Sums::row(0)) + first * L::kChannelStep,

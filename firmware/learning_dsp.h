@@ -80,12 +80,46 @@ struct DspLearning {
     add_products<false>(sums, gradient, weights, channels, 0);
   }
 
+  static DUNNOCK_INLINE uint8_t mask_of_eight(const int8_t* codes, int32_t lowest, int32_t highest) {
+    uint32_t bits = 0;
+    add_four_bits(codes, 0x08040201, lowest, highest, bits);
+    add_four_bits(codes + 4, 0x80402010, lowest, highest, bits);
+    return static_cast<uint8_t>(bits);
+  }
+
+  static DUNNOCK_INLINE int16_t narrow(Narrowing& narrowing, int32_t sum, int16_t gain) {
+    __asm__("smulwb %0, %0, %1" : "+r"(sum) : "r"(int32_t{gain}));
+    narrowing.peak |= magnitude_bits(sum);
+    sum = (sum + (1 << (narrowing.shift - 1))) >> narrowing.shift;
+    __asm__("ssat %0, #16, %0" : "+r"(sum));
+    return static_cast<int16_t>(sum);
+  }
+
   static DUNNOCK_INLINE int8_t saturate(int32_t code) {
     __asm__("ssat %0, #8, %0" : "+r"(code));
     return static_cast<int8_t>(code);
   }
 
  private:
+  /// `values` has in each byte the bit of that code.
+  static DUNNOCK_INLINE void add_four_bits(const int8_t* codes, uint32_t values, int32_t lowest,
+                                           int32_t highest, uint32_t& bits) {
+    uint32_t word;
+    __builtin_memcpy(&word, codes, 4);
+    uint32_t passed;
+    __asm__(
+        "ssub8 %[passed], %[lowest], %[word]\n"
+        "sel %[passed], %[zero], %[values]\n"
+        "ssub8 %[word], %[word], %[highest]\n"
+        "sel %[passed], %[zero], %[passed]\n"
+        "usada8 %[bits], %[passed], %[zero], %[bits]"
+        : [passed] "=&r"(passed), [word] "+&r"(word), [bits] "+r"(bits)
+        : [values] "r"(values), [zero] "r"(0),
+          [lowest] "r"(static_cast<uint8_t>(lowest) * 0x01010101U),
+          [highest] "r"(static_cast<uint8_t>(highest) * 0x01010101U)
+        : "cc");
+  }
+
   static constexpr uint32_t offsets_for(int32_t zero_point) {
     return static_cast<uint16_t>(-zero_point) * 0x00010001U;
   }

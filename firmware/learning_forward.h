@@ -186,38 +186,26 @@ DUNNOCK_INLINE void predict_layer(Rows rows) {
                                              exact_code<L>, row_of<L>,
                                              L::Output::row(rows.first), L::Work::row(0)};
   L::kIsDepthwise ? forward.depthwise(rows) : forward.product(rows);
-  // The room for more classes takes no share of a softmax.
+  // The room for more classes takes the least share of a softmax.
   const Session& session = L::Model::session();
   if (L::kMostClasses == 0 || session.mode == Session::kSelfTesting) return;
   for (int32_t i = session.classes; i < L::kMostClasses; ++i) forward.output[i] = INT8_MIN;
 }
 
-template <int = 0>
+template <class Core>
 DUNNOCK_NOINLINE void pack_mask(const int8_t* codes, int32_t pixels, int32_t channels,
                                 int32_t lowest, int32_t highest, uint8_t* mask) {
-  // As passes_clamp, in one comparison.
-  const auto inside = static_cast<uint32_t>(greater(highest - lowest - 1, 0));
-  const auto bit = [=](int32_t code) -> uint32_t {
-    return static_cast<uint32_t>(code - lowest - 1) < inside;
-  };
   for (; pixels > 0; --pixels) {
-    int32_t left = channels;
-    for (; left >= 8; left -= 8, codes += 8) {
-      uint32_t bits = 0;
-      DUNNOCK_UNROLL
-      for (int32_t i = 3; i >= 0; --i) bits = 4 * bits + 2 * bit(codes[2 * i + 1]) + bit(codes[2 * i]);
-      *mask++ = static_cast<uint8_t>(bits);
-    }
-    if (left == 0) continue;
-    uint32_t bits = 0;
-    for (int32_t i = 0; i < left; ++i) bits |= bit(*codes++) << i;
-    *mask++ = static_cast<uint8_t>(bits);
+    for (const int8_t* end = codes + (channels & ~7); codes != end; codes += 8)
+      *mask++ = Core::mask_of_eight(codes, lowest, highest);
+    if (channels % 8 != 0) *mask++ = mask_of(codes, channels & 7, lowest, highest);
+    codes += channels & 7;
   }
 }
 
 template <class L>
 DUNNOCK_INLINE void keep_mask(Rows rows) {
-  pack_mask(L::Input::row(rows.first), rows.count() * L::kWidth, L::kChannels, L::kLowest,
+  pack_mask<typename L::Core>(L::Input::row(rows.first), rows.count() * L::kWidth, L::kChannels, L::kLowest,
             L::kHighest, L::Output::row(rows.first));
 }
 

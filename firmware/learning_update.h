@@ -65,11 +65,13 @@ struct LayerUpdate {
 
   DUNNOCK_NOINLINE void update_biases(const Session& session) const {
     const DeltaUpdate update = DeltaUpdate::of(layer.form.biases, session, layer.form.gradient);
-    const int32_t length = layer.form.window.output_pixels() * gradient.stride;
+    const int32_t pixels = layer.form.window.output_pixels();
+    const int32_t stride = gradient.stride;
     for (int32_t i = 0; i < outputs.count(); ++i) {
       const int16_t* elements = gradient.elements + i;
       int32_t sum = 0;
-      for (int32_t at = 0; at != length; at += gradient.stride) sum = wrapping_add(sum, elements[at]);
+      DUNNOCK_UNROLL
+      for (int32_t pixel = 0; pixel < pixels; ++pixel) sum = wrapping_add(sum, elements[pixel * stride]);
       work[i] = sum;
       const int32_t output = outputs.first + i;
       update.move(gains[output], {output, output + 1}, work + i, 0, 0);

@@ -61,7 +61,7 @@ int main(void) {
   float total = 0;
   for (int label; (label = read_sample(stream)) != EOF;) {
     while (label >= model_classes_in_use() && model_add_class() >= 0) continue;
-    model_set_rate(0.002F / (1 + (float)model_steps() / 500));
+    model_set_rate(0.03F / (1 + (float)model_steps() / 500));
     float loss;
     if (model_train(label, &loss) != MODEL_OK) {
       printf("there is no room for the class %d\n", label);

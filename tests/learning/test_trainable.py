@@ -125,6 +125,18 @@ def test_an_emulated_run_gives_the_hosts_weights_in_the_stated_ram(dunnock, tmp_
     assert exported["ram_bytes"] == host["ram_bytes"]
 
 
+def test_a_plan_still_fits_a_model_that_was_saved(dunnock, tmp_path):
+    model = onnx.load(MODEL)
+    for node in model.graph.node:
+        node.name = f"node of {node.name}"
+    layer = [node.output[0] for node in model.graph.node if node.op_type == "Conv"][-1]
+    onnx.save(model, tmp_path / "first.onnx")
+    dunnock("convert", tmp_path / "first.onnx", "-o", tmp_path / "saved.onnx")
+    (tmp_path / "plan.json").write_text(json.dumps({"biases_from": layer}))
+    flags = ["--trainable", "--plan", tmp_path / "plan.json", "--target", "portable"]
+    dunnock("export", tmp_path / "saved.onnx", *flags, "-o", tmp_path / "out")
+
+
 def test_clang_compiles_it_for_a_core(dunnock, tmp_path):
     export(dunnock, tmp_path, "--target", "cortex-m55", "--input", "rows")
     core = ["--target=arm-none-eabi", "-ffreestanding", "-mcpu=cortex-m55", "-mfloat-abi=hard"]

@@ -21,7 +21,7 @@ constexpr int64_t kUsefulPieceElements = 1024;
 constexpr int64_t kSpareGradientBytes = 8;
 
 // Upper bounds, which the tests hold against builds by GCC.
-constexpr int64_t kLearningStackBytes = 480;
+constexpr int64_t kLearningStackBytes = 368;
 constexpr int64_t kLearningCodeBytes = 14000;
 
 class BackwardPlanner {
