@@ -3,7 +3,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <string.h>
 
 namespace dunnock {
 namespace firmware {
@@ -38,7 +37,7 @@ struct CheckpointHeader {
     return static_cast<int32_t>(sequence - other.sequence) > 0;
   }
   bool is_for_same_model(const CheckpointHeader& other) const {
-    return memcmp(this, &other, 6 * sizeof(uint32_t)) == 0;
+    return __builtin_memcmp(this, &other, 6 * sizeof(uint32_t)) == 0;
   }
 };
 
@@ -65,7 +64,8 @@ template <class Flash>
 class Checkpoints {
  public:
   /// `own` describes this model's checkpoints, which have between so many classes in use.
-  Checkpoints(const Flash& flash, const CheckpointHeader& own, uint32_t least_classes, uint32_t most_classes)
+  Checkpoints(const Flash& flash, const CheckpointHeader& own, uint32_t least_classes,
+              uint32_t most_classes)
       : flash_(flash), own_(own), least_classes_(least_classes), most_classes_(most_classes) {}
 
   /// `buffer` has room for at least one unit of writing.
@@ -110,7 +110,7 @@ class Checkpoints {
         return kOk;
       }
     }
-    memset(state, 0, own_.state_bytes);
+    __builtin_memset(state, 0, own_.state_bytes);
     classes = static_cast<int32_t>(least_classes_);
     return kFlashFailed;
   }
@@ -165,7 +165,8 @@ class Checkpoints {
     if (!scan(start, static_cast<uint32_t>(seen_.total_bytes()), crc)) return kFlashFailed;
     if (crc != kCrcOfWhole) return kDamagedCheckpoint;
     if (!seen_.is_for_same_model(own_)) return kForeignCheckpoint;
-    return seen_.classes >= least_classes_ && seen_.classes <= most_classes_ ? kOk : kForeignCheckpoint;
+    return seen_.classes >= least_classes_ && seen_.classes <= most_classes_ ? kOk
+                                                                             : kForeignCheckpoint;
   }
 
   /// Without a whole checkpoint of this model, it gives the most telling of the slots' faults.

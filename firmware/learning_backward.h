@@ -20,7 +20,8 @@ DUNNOCK_INLINE void find_cross_entropy(Rows) {
   Session& session = L::Model::session();
   int16_t* errors = begin_errors<L>();
   for (int32_t i = session.classes; i < L::kCount; ++i) errors[i] = 0;
-  session.loss = cross_entropy(L::Codes::row(0), session.classes, L::kLogStep, session.label, errors);
+  session.loss =
+      cross_entropy(L::Codes::row(0), session.classes, L::kLogStep, session.label, errors);
 }
 
 template <class L>
@@ -37,7 +38,8 @@ DUNNOCK_INLINE void find_reconstruction_error(Rows) {
   const auto target_at = [](int32_t i) {
     return Reconstruction{L::kRatio, L::kInputZeroPoint, L::kZeroPoint}.target(L::Input::row(0)[i]);
   };
-  L::Model::session().loss = squared_error(L::Codes::row(0), L::kCount, target_at, begin_errors<L>());
+  L::Model::session().loss =
+      squared_error(L::Codes::row(0), L::kCount, target_at, begin_errors<L>());
 }
 
 // Sums through a convolution or a dense layer. They lie as [input channel, pixels in whole steps].
@@ -89,7 +91,7 @@ struct Transposed {
 
   static DUNNOCK_INLINE void copy_lane(const int16_t* elements, int32_t steps, int16_t* lane) {
     for (const int16_t* end = elements + 4 * steps; elements != end; elements += 4) {
-      memcpy(lane, elements, 8);
+      __builtin_memcpy(lane, elements, 8);
       lane += kPatchStep;
     }
   }
@@ -113,7 +115,8 @@ struct Transposed {
       turn_four_rows(row, row_bytes, own.count(), columns + term, length);
     for (; term < length; ++term) {
       for (int32_t i = 0; i < own.count(); ++i)
-        columns[i * length + partner_of(term)] = term < terms.count() ? row[term % 4 * row_bytes + i] : 0;
+        columns[i * length + partner_of(term)] =
+            term < terms.count() ? row[term % 4 * row_bytes + i] : 0;
     }
     for (term = 0; term < terms.count() && layer.has_deltas(); ++term)
       layer.add_deltas(terms.first + term, tap, own, columns + partner_of(term), length);
@@ -192,38 +195,42 @@ DUNNOCK_INLINE void for_each_pooled(const WindowForm& window, Rows channels, con
 template <class L>
 DUNNOCK_NOINLINE void sum_through_mean(Rows channels) {
   const WindowForm& window = *as<WindowForm>(L::window());
-  for_each_pooled<L>(window, channels, [&](int32_t y, int32_t x, const int16_t* from, int32_t* sums) {
-    int32_t cells = 0;
-    if (L::kDivides) window.for_each_tap(y, x, [&](int32_t, int32_t, int32_t) { ++cells; });
-    const int32_t share = L::kWeight / greater(cells, 1);
-    window.for_each_tap(y, x, [&](int32_t, int32_t row, int32_t column) {
-      int32_t* to = sums + (row * window.x.input + column) * L::kPiece;
-      for (int32_t i = 0; i < channels.count(); ++i) to[i] = wrapping_add(to[i], from[i] * share);
-    });
-  });
+  for_each_pooled<L>(window, channels,
+                     [&](int32_t y, int32_t x, const int16_t* from, int32_t* sums) {
+                       int32_t cells = 0;
+                       if (L::kDivides)
+                         window.for_each_tap(y, x, [&](int32_t, int32_t, int32_t) { ++cells; });
+                       const int32_t share = L::kWeight / greater(cells, 1);
+                       window.for_each_tap(y, x, [&](int32_t, int32_t row, int32_t column) {
+                         int32_t* to = sums + (row * window.x.input + column) * L::kPiece;
+                         for (int32_t i = 0; i < channels.count(); ++i)
+                           to[i] = wrapping_add(to[i], from[i] * share);
+                       });
+                     });
 }
 
 /// To the first of the greatest codes or, if L::kSign is -1, of the least.
 template <class L>
 DUNNOCK_NOINLINE void sum_through_extreme(Rows channels) {
   const WindowForm& window = *as<WindowForm>(L::window());
-  for_each_pooled<L>(window, channels, [&](int32_t y, int32_t x, const int16_t* from, int32_t* sums) {
-    for (int32_t i = 0; i < channels.count(); ++i) {
-      if (from[i] == 0) continue;
-      const int8_t* codes = L::Input::row(0) + channels.first + i;
-      int32_t best = INT32_MIN;
-      int32_t picked = 0;
-      window.for_each_tap(y, x, [&](int32_t, int32_t row, int32_t column) {
-        const int32_t pixel = row * window.x.input + column;
-        const int32_t code = L::kSign * codes[pixel * window.inputs];
-        if (code <= best) return;
-        best = code;
-        picked = pixel;
-      });
-      int32_t& sum = sums[picked * L::kPiece + i];
-      sum = wrapping_add(sum, from[i] * L::kWeight);
-    }
-  });
+  for_each_pooled<L>(window, channels,
+                     [&](int32_t y, int32_t x, const int16_t* from, int32_t* sums) {
+                       for (int32_t i = 0; i < channels.count(); ++i) {
+                         if (from[i] == 0) continue;
+                         const int8_t* codes = L::Input::row(0) + channels.first + i;
+                         int32_t best = INT32_MIN;
+                         int32_t picked = 0;
+                         window.for_each_tap(y, x, [&](int32_t, int32_t row, int32_t column) {
+                           const int32_t pixel = row * window.x.input + column;
+                           const int32_t code = L::kSign * codes[pixel * window.inputs];
+                           if (code <= best) return;
+                           best = code;
+                           picked = pixel;
+                         });
+                         int32_t& sum = sums[picked * L::kPiece + i];
+                         sum = wrapping_add(sum, from[i] * L::kWeight);
+                       }
+                     });
 }
 
 template <class L>
@@ -312,7 +319,8 @@ struct Narrower {
                             : narrow_channel<false>(narrowing, channels.first + i, i);
     }
     range.peak_bits = static_cast<uint8_t>(bit_length(narrowing.peak));
-    if (channels.end == form.channels) drift = form.ranging.next_drift(range.level, narrowing, drift);
+    if (channels.end == form.channels)
+      drift = form.ranging.next_drift(range.level, narrowing, drift);
   }
 
   /// Returns the peak so far.
@@ -327,7 +335,8 @@ struct Narrower {
     const int32_t stride = piece.stride;
     int16_t* element = piece.elements + i;
     for (int32_t left = form.pixels; left > 0; --left, sum += sum_step, element += stride) {
-      *element = !kIsMasked || (*bits & bit) != 0 ? Core::narrow(narrowing, *sum, gain) : int16_t{0};
+      *element =
+          !kIsMasked || (*bits & bit) != 0 ? Core::narrow(narrowing, *sum, gain) : int16_t{0};
       if (kIsMasked) bits += bits_step;
     }
     return narrowing.peak;
@@ -337,13 +346,14 @@ struct Narrower {
 template <class L>
 DUNNOCK_NOINLINE void narrow_sums(Rows channels) {
   const int32_t first = L::kHasAllSums ? channels.first : 0;
-  const Narrower<typename L::Core> narrower = {*as<GradientForm>(L::form()),
-                             L::gains(),
-                             L::Mask::row(0),
-                             as<int32_t>(L::Sums::row(0)) + first * L::kChannelStep,
-                             L::kPixelStep,
-                             L::kChannelStep,
-                             L::Gradient::from(channels.first)};
+  const Narrower<typename L::Core> narrower = {
+      *as<GradientForm>(L::form()),
+      L::gains(),
+      L::Mask::row(0),
+      as<int32_t>(L::Sums::row(0)) + first * L::kChannelStep,
+      L::kPixelStep,
+      L::kChannelStep,
+      L::Gradient::from(channels.first)};
   narrower.narrow(L::Model::session(), channels);
 }
 

@@ -79,7 +79,7 @@ struct Forward {
     const WindowForm& window = layer.form.window;
     const int8_t* original = layer.weights + channels.first * window.row_bytes();
     if (!layer.has_deltas()) return original;
-    memcpy(room, original, channels.count() * window.row_bytes());
+    __builtin_memcpy(room, original, channels.count() * window.row_bytes());
     int8_t* copies = room;
     for (int32_t channel = channels.first; channel < channels.end; ++channel) {
       for (int32_t tap = 0; tap < window.taps(); ++tap, copies += whole_steps(window.depth()))
@@ -111,13 +111,12 @@ struct Forward {
     clear_sums(sums, whole_steps(channels.count()));
     int32_t found = -1;
     const int8_t* row = nullptr;
-    window.for_each_tap(pixel / window.x.output, pixel % window.x.output,
-                        [&](int32_t tap, int32_t y, int32_t x) {
-                          if (y != found) row = input_row(found = y) + channels.first;
-                          Core::add_tap(sums, row + x * window.inputs,
-                                        taps.weights + tap * taps.stride, channels.count(),
-                                        layer.form.input_zero_point);
-                        });
+    window.for_each_tap(
+        pixel / window.x.output, pixel % window.x.output, [&](int32_t tap, int32_t y, int32_t x) {
+          if (y != found) row = input_row(found = y) + channels.first;
+          Core::add_tap(sums, row + x * window.inputs, taps.weights + tap * taps.stride,
+                        channels.count(), layer.form.input_zero_point);
+        });
   }
 
   template <int32_t kLaneStep, int32_t kChannelStep>
@@ -159,7 +158,8 @@ struct Forward {
     const int32_t lowest = layer.form.lowest;
     const int32_t highest = layer.form.highest;
     if (lowest == INT8_MIN && highest == INT8_MAX) return;
-    int8_t* const end = output + rows.count() * layer.form.window.x.output * layer.form.window.outputs;
+    int8_t* const end =
+        output + rows.count() * layer.form.window.x.output * layer.form.window.outputs;
     for (int8_t* code = output; code != end; ++code)
       *code = static_cast<int8_t>(clamped<int32_t>(*code, lowest, highest));
   }
@@ -182,9 +182,9 @@ int8_t* row_of(int32_t y) {
 
 template <class L>
 DUNNOCK_INLINE void predict_layer(Rows rows) {
-  const Forward<typename L::Core> forward = {LearningLayer::of<L>(), L::formulas(),
-                                             exact_code<L>, row_of<L>,
-                                             L::Output::row(rows.first), L::Work::row(0)};
+  const Forward<typename L::Core> forward = {
+      LearningLayer::of<L>(),     L::formulas(),  exact_code<L>, row_of<L>,
+      L::Output::row(rows.first), L::Work::row(0)};
   L::kIsDepthwise ? forward.depthwise(rows) : forward.product(rows);
   // The room for more classes takes the least share of a softmax.
   const Session& session = L::Model::session();
@@ -205,8 +205,8 @@ DUNNOCK_NOINLINE void pack_mask(const int8_t* codes, int32_t pixels, int32_t cha
 
 template <class L>
 DUNNOCK_INLINE void keep_mask(Rows rows) {
-  pack_mask<typename L::Core>(L::Input::row(rows.first), rows.count() * L::kWidth, L::kChannels, L::kLowest,
-            L::kHighest, L::Output::row(rows.first));
+  pack_mask<typename L::Core>(L::Input::row(rows.first), rows.count() * L::kWidth, L::kChannels,
+                              L::kLowest, L::kHighest, L::Output::row(rows.first));
 }
 
 /// Of a layer's input, the channels whose weights train.

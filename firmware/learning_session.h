@@ -84,7 +84,7 @@ struct LearningLayer {
     const int32_t stride = whole_steps(channels.count());
     for (int32_t tap = 0; tap < form.window.taps(); ++tap) {
       int8_t* copy = as<int8_t>(work) + tap * stride;
-      memcpy(copy, original.weights + tap * original.stride, stride);
+      __builtin_memcpy(copy, original.weights + tap * original.stride, stride);
       for (int32_t channel = channels.first; channel < channels.end; ++channel)
         add_deltas(channel, tap, {channel, channel + 1}, copy++, 1);
     }
@@ -104,7 +104,8 @@ struct LearningLayer {
   }
 };
 
-/// Some channels of a gradient: where the first is in the first pixel, and how far apart pixels are.
+/// Some channels of a gradient: where the first is in the first pixel, and how far apart pixels
+/// are.
 struct Piece {
   int16_t* elements;
   int32_t stride;
@@ -124,10 +125,12 @@ struct Absent {
 };
 
 DUNNOCK_INLINE void clear_lane(int32_t steps, int16_t* lane) {
-  for (; steps > 0; --steps, lane += kPatchStep) memset(lane, 0, 8);
+  for (; steps > 0; --steps, lane += kPatchStep) __builtin_memset(lane, 0, 8);
 }
 
-DUNNOCK_INLINE void clear_sums(int32_t* sums, int32_t count) { memset(sums, 0, 4 * count); }
+DUNNOCK_INLINE void clear_sums(int32_t* sums, int32_t count) {
+  __builtin_memset(sums, 0, 4 * count);
+}
 
 }  // namespace firmware
 }  // namespace dunnock

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <string.h>
 
 #include "rescale.h"
 
@@ -38,7 +37,8 @@ struct Narrowing {
   int16_t operator()(int32_t sum, int16_t gain) {
     const auto high = static_cast<int32_t>(int64_t{sum} * gain >> 16);
     peak |= magnitude_bits(high);
-    return static_cast<int16_t>(clamped<int32_t>((high + (1 << (shift - 1))) >> shift, -32768, 32767));
+    return static_cast<int16_t>(
+        clamped<int32_t>((high + (1 << (shift - 1))) >> shift, -32768, 32767));
   }
 };
 
@@ -83,7 +83,7 @@ struct Factor {
   /// 0.
   static Factor of(float value) {
     uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    __builtin_memcpy(&bits, &value, sizeof bits);
     const auto biased = static_cast<int32_t>(bits >> 23);
     if (biased == 0 || biased >= 255) return {0, 0};
     return {static_cast<int32_t>((bits >> 9 & 0x3fff) | 0x4000), biased - 141};

@@ -11,7 +11,8 @@
 namespace dunnock::mcu {
 namespace {
 
-constexpr std::string_view kCommonHeader = R"(// Learning. The same samples, rates and seed give the same bytes here as with `dunnock train`.
+constexpr std::string_view kCommonHeader =
+    R"(// Learning. The same samples, rates and seed give the same bytes here as with `dunnock train`.
 // A function that fails returns one of these, and has changed nothing.
 enum {{
   {NAME}_OK = 0,
@@ -109,7 +110,7 @@ DUNNOCK_INLINE int train({rows_and}float* loss) {{
 int {name}_set_rate(float rate) {{
   // By its bits, which -ffast-math cannot assume away. Those of a negative number are larger still.
   uint32_t bits;
-  memcpy(&bits, &rate, sizeof bits);
+  __builtin_memcpy(&bits, &rate, sizeof bits);
   if (bits >= 0x7f800000) return kBadArgument;
   the_session.rate = rate;
   return kOk;
@@ -120,7 +121,7 @@ uint32_t {name}_steps(void) {{ return the_session.steps(); }}
 uint64_t {name}_loss_units(void) {{ return the_session.loss.total; }}
 
 void {name}_forget(void) {{
-  memset({name}_state, 0, {NAME}_STATE_BYTES);
+  __builtin_memset({name}_state, 0, {NAME}_STATE_BYTES);
   the_session.classes = {classes};
 }}
 
@@ -206,7 +207,8 @@ std::string recipe_array(std::string recipe) {
   // C++ has no empty arrays.
   recipe += '\0';
   Text text;
-  text.array("recipe", {.element_type = "uint8_t", .values = Tensor(DType::kUint8, {std::ssize(recipe)}, as_bytes(recipe))});
+  text.array("recipe", {.element_type = "uint8_t",
+                        .values = Tensor(DType::kUint8, {std::ssize(recipe)}, as_bytes(recipe))});
   return text.take();
 }
 
@@ -215,7 +217,9 @@ std::string recipe_array(std::string recipe) {
 About with_learning(About about, const training::TrainingGraph& graph, const Firmware& firmware,
                     const LearningOptions& options) {
   const Loss loss = graph.objective.loss;
-  const LossInterface& own = loss == Loss::kCrossEntropy ? kForClasses : loss == Loss::kReconstruct ? kForReconstruction : kForTargets;
+  const LossInterface& own = loss == Loss::kCrossEntropy  ? kForClasses
+                             : loss == Loss::kReconstruct ? kForReconstruction
+                                                          : kForTargets;
   const Value& output = graph.forward[graph.objective.output];
   const firmware::CheckpointHeader header = checkpoint_header(graph, options.recipe);
   const std::string name = identifier_for(about.name);
@@ -235,7 +239,8 @@ About with_learning(About about, const training::TrainingGraph& graph, const Fir
         arg("output_scale", c_float(output.encoding.scale())),
         arg("output_zero_point", output.encoding.zero_point()),
         arg("checkpoint_bytes", header.total_bytes()),
-        arg("fingerprint", fmt::format("{:#x}U, {:#x}U", header.fingerprint[0], header.fingerprint[1])),
+        arg("fingerprint",
+            fmt::format("{:#x}U, {:#x}U", header.fingerprint[0], header.fingerprint[1])),
         arg("recipe", recipe_array(options.recipe)), arg("recipe_bytes", options.recipe.size()));
   };
   about.learning_header = filled(kCommonHeader) + filled(own.header);
