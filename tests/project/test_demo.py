@@ -22,4 +22,4 @@ def test_int8_is_smaller_and_as_accurate(demo):
 def test_it_learns_shoes_within_64_kb(demo):
     assert figures(demo, "RAM")[1] <= 64 * 1024
     last_layer, searched = figures(demo, "correct")
-    assert searched > max(last_layer + 2, 93)
+    assert searched > max(last_layer + 10, 90)
