@@ -144,6 +144,10 @@ nb::object to_python(const TrainReport& item) {
        FIELD(samples_per_second), FIELD(weights_sha256), FIELD(notes)});
 }
 
+nb::object to_python(const TrainingRam& item) {
+  return record("TrainingRam", {FIELD(saving), FIELD(bytes)});
+}
+
 #undef FIELD
 
 nb::object to_python(const TrainingPlan& item) {

@@ -31,6 +31,7 @@ nb::object to_python(const HeldOutScore& item);
 nb::object to_python(const Epoch& item);
 nb::object to_python(const CurvePoint& item);
 nb::object to_python(const TrainReport& item);
+nb::object to_python(const TrainingRam& item);
 
 inline nb::object to_python(std::string_view text) { return str_of(text); }
 inline nb::object to_python(const std::string& text) { return str_of(text); }
@@ -58,6 +59,11 @@ nb::object to_python(const std::vector<Item>& items) {
   nb::list list;
   for (const Item& item : items) list.append(to_python(item));
   return nb::tuple(list);
+}
+
+template <typename Work>
+nb::object report_of(Work&& work) {
+  return to_python(without_gil(work));
 }
 
 }  // namespace dunnock::python

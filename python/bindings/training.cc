@@ -27,6 +27,11 @@ nb::tuple train_model(const Model& model, const Dataset& data, TrainOptions opti
   return nb::make_tuple(result.model, to_python(result.report));
 }
 
+nb::object training_ram(const Model& model, const Target& target, const std::string& loss,
+                        const std::optional<TrainingPlan>& plan) {
+  return report_of([&] { return inspect_training(model, {loss_named(loss), plan}, target); });
+}
+
 }  // namespace
 
 void bind_training(nb::module_& module) {
@@ -50,6 +55,10 @@ void bind_training(nb::module_& module) {
       .def_rw("flips", &TrainOptions::flips)
       .def_rw("uses_qas", &TrainOptions::uses_qas)
       .def_rw("seed", &TrainOptions::seed);
+  module.def("with_new_classes", [](const Model& model, nb::handle classes) {
+    return with_new_classes(model, texts_of(classes));
+  });
+  module.def("inspect_training", &training_ram, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("train", &train_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg().none());
 }

@@ -11,11 +11,6 @@ namespace {
 
 using nb::literals::operator""_a;
 
-template <typename Work>
-nb::object report_of(Work&& work) {
-  return to_python(without_gil(work));
-}
-
 /// The model, the report and, if it is asked for, the points lost.
 nb::tuple quantize_model(const Model& model, const std::string& to,
                          const std::optional<Dataset>& data, const Preprocessing& preprocessing,

@@ -122,6 +122,10 @@ class TrainOptions:
     seed: int
     def __init__(self, loss: str, /) -> None: ...
 
+def with_new_classes(model: Model, classes: Sequence[str], /) -> Model: ...
+def inspect_training(
+    model: Model, target: Target, loss: str, plan: TrainingPlan | None, /
+) -> tuple[reports.TrainingRam, ...]: ...
 def train(
     model: Model,
     data: Dataset,

@@ -15,6 +15,7 @@ from dunnock._arrays import Array, as_input, is_tensor
 from dunnock._data import Data, dataset_of
 from dunnock._options import (
     InputMode,
+    Loss,
     Preprocessing,
     Progress,
     Size,
@@ -197,7 +198,7 @@ class Model:
         plan: reports.TrainingPlan | StrPath | None = None,
         target: str = "cortex-m7",
         input: InputMode = "whole",
-        loss: Literal["cross-entropy", "mse", "reconstruct"] = "cross-entropy",
+        loss: Loss = "cross-entropy",
         new_task: bool = False,
         add_classes: bool = False,
         replay: Data | None = None,
@@ -221,7 +222,7 @@ class Model:
         options = _core.TrainOptions(loss)
         options.preprocessing = preprocessing_of(preprocessing)
         options.target = target_of(target, ram, input)
-        options.plan = None if plan is None else plan_of(plan)
+        options.plan = plan_of(plan)
         if new_task or add_classes:
             options.job = _core.Job.NEW_TASK if new_task else _core.Job.ADD_CLASSES
         options.replay = None if replay is None else dataset_of(replay, self.inputs)
@@ -266,6 +267,20 @@ class Model:
         """The layers with their work and memory, here or on a microcontroller."""
         board = target_unless_host(target, ram, input)
         return _core.inspect_firmware(self._core, board) if board else _core.inspect(self._core)
+
+    def inspect_training(
+        self,
+        target: str = "cortex-m7",
+        *,
+        plan: reports.TrainingPlan | StrPath | None = None,
+        new_classes: int = 0,
+        loss: Loss = "cross-entropy",
+        input: InputMode = "whole",
+    ) -> tuple[reports.TrainingRam, ...]:
+        """The RAM of a training step after each way of saving it. The firmware needs the last."""
+        names = [str(number) for number in range(new_classes)]
+        core = _core.with_new_classes(self._core, names) if names else self._core
+        return _core.inspect_training(core, target_of(target, None, input), loss, plan_of(plan))
 
     @overload
     def bench(

@@ -13,6 +13,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 #: Bytes, or text such as "64K".
 Size: TypeAlias = int | str
 InputMode: TypeAlias = Literal["whole", "rows"]
+Loss: TypeAlias = Literal["cross-entropy", "mse", "reconstruct"]
 #: Hears the name of a stage, how much of it is done, and its total.
 Progress: TypeAlias = Callable[[str, int, int], object]
 
@@ -86,7 +87,9 @@ def target_unless_host(name: str | None, ram: Size | None, input: InputMode) -> 
     return None
 
 
-def plan_of(plan: TrainingPlan | StrPath) -> _core.TrainingPlan:
+def plan_of(plan: TrainingPlan | StrPath | None) -> _core.TrainingPlan | None:
+    if plan is None:
+        return None
     if isinstance(plan, str | os.PathLike):
         return _core.TrainingPlan.load(plan)
     if unknown := set(plan) - set(TrainingPlan.__annotations__):

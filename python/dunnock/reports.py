@@ -274,3 +274,11 @@ class TrainReport:
     samples_per_second: float
     weights_sha256: str
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TrainingRam:
+    """The peak RAM of a step, with this way of saving memory and those before it."""
+
+    saving: str
+    bytes: int

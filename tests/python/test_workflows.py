@@ -157,6 +157,12 @@ def test_train(dunnock, small, tmp_path):
         assert small.train((X, Y), epochs=2, seed=3, plan=plan).to_onnx() == tuned.to_onnx()
 
 
+def test_inspect_training(dunnock, small):
+    printed = dunnock.json("inspect", "small.onnx", "--new-classes", 40)["training"]
+    rows = small.inspect_training(new_classes=40)
+    assert [{"step": row.saving, "ram_bytes": row.bytes} for row in rows] == printed
+
+
 def test_training_stops_when_asked(small):
     tuned = small.train((X, Y), epochs=9, new_task=True, on_epoch=lambda epoch: epoch.number == 2)
     assert (len(tuned.report.epochs), tuned.report.job) == (2, "new task")
