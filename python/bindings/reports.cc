@@ -136,16 +136,38 @@ nb::object to_python(const CurvePoint& item) {
 }
 
 nb::object to_python(const TrainReport& item) {
-  return record(
-      "TrainReport",
-      {FIELD(job), FIELD(before), FIELD(after), FIELD(old_before), FIELD(old_after), FIELD(plan),
-       FIELD(trained_weights), FIELD(trained_biases), FIELD(ram_bytes), FIELD(rate), FIELD(samples),
-       FIELD(is_held_out), FIELD(steps), FIELD(was_stopped), FIELD(epochs), FIELD(curve),
-       FIELD(samples_per_second), FIELD(weights_sha256), FIELD(notes)});
+  return record("TrainReport", {FIELD(job),
+                                FIELD(before),
+                                FIELD(after),
+                                FIELD(old_before),
+                                FIELD(old_after),
+                                FIELD(plan),
+                                FIELD(trained_weights),
+                                FIELD(trained_biases),
+                                FIELD(ram_bytes),
+                                FIELD(rate),
+                                FIELD(samples),
+                                FIELD(is_held_out),
+                                FIELD(steps),
+                                FIELD(was_stopped),
+                                FIELD(epochs),
+                                FIELD(curve),
+                                FIELD(samples_per_second),
+                                FIELD(emulated),
+                                FIELD(weights_sha256),
+                                FIELD(notes)});
 }
 
 nb::object to_python(const TrainingRam& item) {
   return record("TrainingRam", {FIELD(saving), FIELD(bytes)});
+}
+
+nb::object to_python(const EmulatedStep& item) {
+  return record("EmulatedStep", {FIELD(instructions), FIELD(ram_bytes), FIELD(flash_bytes)});
+}
+
+nb::object to_python(const Merged& item) {
+  return record("MergeReport", {FIELD(steps), FIELD(added_classes), FIELD(weights_sha256)});
 }
 
 #undef FIELD

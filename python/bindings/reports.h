@@ -30,8 +30,11 @@ nb::object to_python(const TrainingPlan& item);
 nb::object to_python(const HeldOutScore& item);
 nb::object to_python(const Epoch& item);
 nb::object to_python(const CurvePoint& item);
+nb::object to_python(const EmulatedStep& item);
 nb::object to_python(const TrainReport& item);
 nb::object to_python(const TrainingRam& item);
+/// Without the model.
+nb::object to_python(const Merged& item);
 
 inline nb::object to_python(std::string_view text) { return str_of(text); }
 inline nb::object to_python(const std::string& text) { return str_of(text); }

@@ -32,6 +32,27 @@ nb::object training_ram(const Model& model, const Target& target, const std::str
   return report_of([&] { return inspect_training(model, {loss_named(loss), plan}, target); });
 }
 
+void bind_learning_firmware(nb::module_& module) {
+  const auto options_of = [](const std::string& loss, const std::optional<TrainingPlan>& plan,
+                             int accumulation, int64_t spare_classes) {
+    return TrainableOptions{loss_named(loss), plan, accumulation, spare_classes};
+  };
+  nb::class_<TrainableOptions>(module, "TrainableOptions")
+      .def(nb::new_(options_of), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("export_trainable",
+             [](const Model& model, const Target& target, const TrainableOptions& options,
+                nb::handle folder, nb::handle name) {
+               return report_of([&, path = text_of(folder), prefix = text_of(name)] {
+                 return export_trainable(model, target, options, path, prefix);
+               });
+             });
+  module.def("merge_checkpoint", [](const Model& model, nb::handle checkpoint) {
+    const Merged merged =
+        without_gil([&, path = text_of(checkpoint)] { return merge_checkpoint(model, path); });
+    return nb::make_tuple(merged.model, to_python(merged));
+  });
+}
+
 }  // namespace
 
 void bind_training(nb::module_& module) {
@@ -54,7 +75,9 @@ void bind_training(nb::module_& module) {
       .def_rw("accumulation", &TrainOptions::accumulation)
       .def_rw("flips", &TrainOptions::flips)
       .def_rw("uses_qas", &TrainOptions::uses_qas)
+      .def_rw("emulates", &TrainOptions::emulates)
       .def_rw("seed", &TrainOptions::seed);
+  bind_learning_firmware(module);
   module.def("with_new_classes", [](const Model& model, nb::handle classes) {
     return with_new_classes(model, texts_of(classes));
   });

@@ -119,9 +119,19 @@ class TrainOptions:
     accumulation: int
     flips: bool
     uses_qas: bool
+    emulates: bool
     seed: int
     def __init__(self, loss: str, /) -> None: ...
 
+class TrainableOptions:
+    def __init__(
+        self, loss: str, plan: TrainingPlan | None, accumulation: int, spare_classes: int, /
+    ) -> None: ...
+
+def export_trainable(
+    model: Model, target: Target, options: TrainableOptions, folder: StrPath, name: str, /
+) -> reports.Export: ...
+def merge_checkpoint(model: Model, checkpoint: StrPath, /) -> tuple[Model, reports.MergeReport]: ...
 def with_new_classes(model: Model, classes: Sequence[str], /) -> Model: ...
 def inspect_training(
     model: Model, target: Target, loss: str, plan: TrainingPlan | None, /

@@ -60,14 +60,14 @@ class Model:
     def __init__(
         self,
         core: _core.Model,
-        report: reports.QuantizeReport | reports.TrainReport | None = None,
+        report: reports.ModelReport | None = None,
     ) -> None:
         if not isinstance(core, _core.Model):
             raise TypeError("a model comes from dunnock.load or dunnock.from_torch")
         self._core = core
         self.inputs = core.inputs()
         self.outputs = core.outputs()
-        #: What `quantize` or `train` found in making this model.
+        #: What `quantize`, `train` or `merge` found in making this model.
         self.report = report
         self._input_types = [np.dtype(info.dtype) for info in self.inputs]
 
@@ -208,6 +208,7 @@ class Model:
         accumulate: int = 1,
         flips: bool = True,
         qas: bool = True,
+        emulate: bool = False,
         seed: int = 0,
         on_epoch: Callable[[reports.Epoch], object] | None = None,
         progress: Progress | None = None,
@@ -228,6 +229,7 @@ class Model:
         options.replay = None if replay is None else dataset_of(replay, self.inputs)
         options.epochs, options.steps, options.rate, options.seed = epochs, steps, rate, seed
         options.accumulation, options.flips, options.uses_qas = accumulate, flips, qas
+        options.emulates = emulate
         dataset = dataset_of(data, self.inputs)
         core, report = _core.train(self._core, dataset, options, on_epoch, progress)
         _warn(report.notes)
@@ -251,9 +253,27 @@ class Model:
         ram: Size | None = None,
         input: InputMode = "whole",
         name: str = "model",
+        trainable: bool = False,
+        plan: reports.TrainingPlan | StrPath | None = None,
+        loss: Loss = "cross-entropy",
+        accumulate: int = 1,
+        spare_classes: int = 0,
     ) -> reports.Export:
-        """Writes the model as sources for a microcontroller, with `name` for their prefix."""
-        return _core.export_firmware(self._core, target_of(target, ram, input), folder, name)
+        """Writes the model as sources for a microcontroller, with `name` for their prefix.
+
+        With `trainable`, the firmware also learns, as the keywords after that say.
+        """
+        board = target_of(target, ram, input)
+        if trainable:
+            options = _core.TrainableOptions(loss, plan_of(plan), accumulate, spare_classes)
+            return _core.export_trainable(self._core, board, options, folder, name)
+        if (plan, loss, accumulate, spare_classes) != (None, "cross-entropy", 1, 0):
+            raise Error("plan, loss, accumulate and spare_classes go with trainable=True")
+        return _core.export_firmware(self._core, board, folder, name)
+
+    def merge(self, checkpoint: StrPath) -> Model:
+        """This exported model with what a device has learned, from a copy of its flash."""
+        return Model(*_core.merge_checkpoint(self._core, checkpoint))
 
     @overload
     def inspect(self) -> reports.Inspection: ...

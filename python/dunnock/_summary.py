@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dunnock.errors import in_python_terms
-from dunnock.reports import LayerInfo, QuantizeReport, TensorInfo, TrainReport
+from dunnock.reports import LayerInfo, MergeReport, ModelReport, TensorInfo, TrainReport
 
 if TYPE_CHECKING:
     from dunnock._model import Model
@@ -73,9 +73,11 @@ def _row(layer: LayerInfo) -> tuple[str, ...]:
     return (layer.name, layer.description, _tensor_text(layer.output), *counts)
 
 
-def _report_facts(report: QuantizeReport | TrainReport | None) -> list[tuple[str, str]]:
+def _report_facts(report: ModelReport | None) -> list[tuple[str, str]]:
     if report is None:
         return []
+    if isinstance(report, MergeReport):
+        return [("trained", f"{report.steps:,} steps on a device")]
     facts = []
     if isinstance(report, TrainReport):
         facts.append(("trained", f"{report.steps:,} steps in {report.ram_bytes:,} bytes of RAM"))

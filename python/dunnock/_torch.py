@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,6 +58,20 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = is_training
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of its own insides, and of optional packages that it lacks."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
 def _try_example(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
     """PyTorch's own message is far clearer than what its exporter makes of it. The run also gives
     lazy modules their weights."""
@@ -87,9 +102,7 @@ def _exported(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> byte
         arguments, free_axes = inputs, None
 
     try:
-        with warnings.catch_warnings():
-            # They are about the exporter's own insides.
-            warnings.simplefilter("ignore")
+        with _quiet():
             program = torch.onnx.export(
                 module, arguments, dynamo=True, dynamic_shapes=free_axes, verbose=False
             )

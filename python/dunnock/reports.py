@@ -251,6 +251,15 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
+class EmulatedStep:
+    """The most that any step took on the emulated board."""
+
+    instructions: int
+    ram_bytes: int
+    flash_bytes: int
+
+
+@dataclass(frozen=True)
 class TrainReport:
     """`old_before` and `old_after` are scores on the replay set. `ram_bytes` is what the target
     needs for a step."""
@@ -272,6 +281,7 @@ class TrainReport:
     epochs: tuple[Epoch, ...] = field(repr=False)
     curve: tuple[CurvePoint, ...] = field(repr=False)
     samples_per_second: float
+    emulated: EmulatedStep | None
     weights_sha256: str
     notes: tuple[str, ...]
 
@@ -282,3 +292,16 @@ class TrainingRam:
 
     saving: str
     bytes: int
+
+
+@dataclass(frozen=True)
+class MergeReport:
+    """What a device's checkpoint held."""
+
+    steps: int
+    added_classes: int
+    weights_sha256: str
+
+
+#: What was found in making a model.
+ModelReport = QuantizeReport | TrainReport | MergeReport

@@ -163,6 +163,30 @@ def test_inspect_training(dunnock, small):
     assert [{"step": row.saving, "ram_bytes": row.bytes} for row in rows] == printed
 
 
+def test_learning_on_a_device(dunnock, small):
+    flags = ["--target", "cortex-m4", "--trainable", "--spare-classes", 9, "--accumulate", 2]
+    printed = dunnock.json("export", "small.onnx", *flags, "-o", "theirs")
+    result = small.export("ours", "cortex-m4", trainable=True, spare_classes=9, accumulate=2)
+    assert result.report.ram_bytes == printed["ram_bytes"]
+    with pytest.raises(Error, match="trainable=True"):
+        small.export("none", "cortex-m4", spare_classes=9)
+    host, device = (small.train((X, Y), steps=3, rate=0.01, emulate=on) for on in (False, True))
+    assert device.report.weights_sha256 == host.report.weights_sha256
+    assert device.report.emulated.instructions > 0
+
+
+def test_merge(dunnock, root):
+    model, checkpoint = (
+        root / "tests/learning/sample.onnx",
+        root / "tests/learning/sample.checkpoint",
+    )
+    printed = dunnock.json("merge", model, checkpoint, "-o", "merged.onnx")
+    merged = load(model).merge(checkpoint)
+    assert merged.report.weights_sha256 == printed["weights_sha256"]
+    assert merged.outputs == load("merged.onnx").outputs
+    assert f"{printed['steps']} steps" in repr(merged)
+
+
 def test_training_stops_when_asked(small):
     tuned = small.train((X, Y), epochs=9, new_task=True, on_epoch=lambda epoch: epoch.number == 2)
     assert (len(tuned.report.epochs), tuned.report.job) == (2, "new task")
