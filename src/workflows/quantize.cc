@@ -127,13 +127,13 @@ Precision precision_named(std::string_view name) {
   refuse("'{}' is not supported; int8 and fp16 are", name);
 }
 
-Quantized quantize(const Model& original, const Dataset& data, const QuantizeOptions& options) {
+Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options) {
   if (options.calibration_samples < 1)
     refuse("calibration needs at least 1 sample, not {}", options.calibration_samples);
-  const Model model = for_one_sample(original);
-  const Samples samples = samples_for(model, data, options.preprocessing);
+  const Model single = for_one_sample(model);
+  const Samples samples = samples_for(single, data, options.preprocessing);
   const Split split = samples.split(options.seed);
-  const Model prepared = model.with_preprocessing(samples.preprocessing());
+  const Model prepared = single.with_preprocessing(samples.preprocessing());
   Quantized result =
       options.to == Precision::kFloat16
           ? with_float16_weights(prepared)
@@ -142,9 +142,9 @@ Quantized quantize(const Model& original, const Dataset& data, const QuantizeOpt
                                   options.progress);
   std::vector<std::string>& notes = result.report.notes;
   notes.insert(notes.begin(), samples.notes().begin(), samples.notes().end());
-  if (options.scored_samples > 0) add_score(result, model, split, options);
-  if (&model.state() != &original.state()) {
-    Graph fixed = with_batch(result.model.state().graph(), original.inputs()[0].shape[0]);
+  if (options.scored_samples > 0) add_score(result, single, split, options);
+  if (&single.state() != &model.state()) {
+    Graph fixed = with_batch(result.model.state().graph(), model.inputs()[0].shape[0]);
     fixed.has_free_batch = false;
     result.model = model_of(std::move(fixed), model.options());
     result.report.bytes_after = std::ssize(result.model.to_onnx());
