@@ -171,7 +171,8 @@ class Engine::Implementation {
         static_cast<int>(is_worth_sharing ? std::min<int64_t>(options.threads, count) : 1);
     const auto run_share = [&](int share) {
       const int64_t end = start + count * (share + 1) / shares;
-      for (int64_t first = start + count * share / shares; first < end;) {
+      int64_t first = start + count * share / shares;
+      while (first < end) {
         const int64_t size = piece_size(end - first);
         compiled(size).with_runner([&](Runner& runner) {
           for (; first + size <= end; first += size) {
