@@ -137,6 +137,42 @@ def test_a_plan_still_fits_a_model_that_was_saved(dunnock, tmp_path):
     dunnock("export", tmp_path / "saved.onnx", *flags, "-o", tmp_path / "out")
 
 
+def test_an_autoencoder_scores_and_learns_without_labels(dunnock, shared, tmp_path):
+    model = shared / "models/mlperf-tiny/anomaly.int8.tflite"
+    flags = ["--trainable", "--loss", "reconstruct", "--target", "portable", "--name", "hum"]
+    dunnock("export", model, *flags, "-o", tmp_path)
+    (tmp_path / "user.cc").write_text("""
+        #include <stdio.h>
+        #include "src/hum.cpp"
+        void listen() {
+          for (int i = 0; i < HUM_INPUT_SIZE; ++i) hum_input()[i] = hum_quantize_input(-20 - i % 7);
+        }
+        int main() {
+          hum_set_rate(1e-5F);
+          for (int step = 0; step < 20; ++step) {
+            listen();
+            float loss, score = hum_anomaly_score();
+            listen();
+            if (hum_train(&loss) != HUM_OK || loss != score) return 1;
+            printf("%.9g ", score);
+          }
+        }""")
+    tool("c++", "user.cc", cwd=tmp_path)
+    scores = np.float32(tool(tmp_path / "a.out").split())
+    assert scores[-1] < 0.9 * scores[0]
+
+    scale, zero_point = 0.3910152, 89
+    codes = np.int8(np.rint((-20 - np.arange(640) % 7) / scale) + zero_point)
+    np.save(tmp_path / "x.npy", codes[None])
+    dunnock("run", model, tmp_path / "x.npy", "-o", tmp_path / "y.npz")
+    (output,) = np.load(tmp_path / "y.npz").values()
+    encoding = dunnock.json("inspect", model)["outputs"][0]
+    real = (output - float(encoding["zero_point"])) * encoding["scale"]
+    assert scores[0] == pytest.approx(
+        np.mean((real - (np.float32(codes) - zero_point) * scale) ** 2), rel=1e-3
+    )
+
+
 def test_clang_compiles_it_for_a_core(dunnock, tmp_path):
     export(dunnock, tmp_path, "--target", "cortex-m55", "--input", "rows")
     core = ["--target=arm-none-eabi", "-ffreestanding", "-mcpu=cortex-m55", "-mfloat-abi=hard"]
