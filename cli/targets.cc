@@ -75,7 +75,9 @@ void report_firmware(const FirmwareReport& firmware, const Target& target, Figur
     if (layer.is_float) float_layers.push_back(layer.name);
   }
   const char* bound = figures == Figures::kUpperBounds ? "at most " : "";
-  const std::string learning = firmware.learning_bytes > 0 ? with_commas(firmware.learning_bytes) + " of trained state, " : "";
+  const std::string learning = firmware.learning_bytes > 0
+                                   ? with_commas(firmware.learning_bytes) + " of trained state, "
+                                   : "";
   Table table("<<");
   table.add_row({"target", target.name});
   if (figures == Figures::kMeasured) {
@@ -86,9 +88,9 @@ void report_firmware(const FirmwareReport& firmware, const Target& target, Figur
     report.json["live_macs"] = firmware.macs;
   }
   table.add_row(
-      {"RAM",
-       fmt::format("{}{} bytes: {} of arena, {}{} of stack", bound, with_commas(firmware.ram_bytes()),
-                   with_commas(firmware.arena_bytes), learning, with_commas(firmware.stack_bytes))});
+      {"RAM", fmt::format("{}{} bytes: {} of arena, {}{} of stack", bound,
+                          with_commas(firmware.ram_bytes()), with_commas(firmware.arena_bytes),
+                          learning, with_commas(firmware.stack_bytes))});
   table.add_row({"least --ram", counted(firmware.least_ram_bytes, "byte")});
   table.add_row({"fullest layer", firmware.fullest_layer});
   table.add_row({"flash", bound + counted(firmware.flash_bytes, "byte")});

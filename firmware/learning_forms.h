@@ -84,8 +84,8 @@ struct LayerForm {
 
   /// Output channels that the forward pass computes at once. Their trained weights lie in RAM.
   int32_t channels_at_once() const {
-    const int32_t room = trained_inputs == 0 || window.is_depthwise() ? kMostChannels
-                                                                      : 1024 / window.row_bytes();
+    const int32_t room =
+        trained_inputs == 0 || window.is_depthwise() ? kMostChannels : 1024 / window.row_bytes();
     return clamped<int32_t>(room, 1, kMostChannels);
   }
   /// Work space for a piece of depthwise weights.

@@ -10,13 +10,17 @@ namespace firmware {
 /// Patches are int16 [step, lane, 4]. Within a step, their elements meet the weights 0, 2, 1 and 3,
 /// the order in which the DSP extension widens bytes.
 constexpr int32_t kPatchStep = 4 * kLanes;
-constexpr int32_t partner_of(int32_t term) { return (term & ~3) | (term & 1) << 1 | (term & 2) >> 1; }
+constexpr int32_t partner_of(int32_t term) {
+  return (term & ~3) | (term & 1) << 1 | (term & 2) >> 1;
+}
 
 /// A bit for each of up to eight codes, from the lowest bit.
-DUNNOCK_INLINE uint8_t mask_of(const int8_t* codes, int32_t count, int32_t lowest, int32_t highest) {
+DUNNOCK_INLINE uint8_t mask_of(const int8_t* codes, int32_t count, int32_t lowest,
+                               int32_t highest) {
   uint32_t bits = 0;
   DUNNOCK_UNROLL
-  for (int32_t i = count - 1; i >= 0; --i) bits = 2 * bits + (passes_clamp(codes[i], lowest, highest) ? 1 : 0);
+  for (int32_t i = count - 1; i >= 0; --i)
+    bits = 2 * bits + (passes_clamp(codes[i], lowest, highest) ? 1 : 0);
   return static_cast<uint8_t>(bits);
 }
 
@@ -64,10 +68,12 @@ struct PortableLearning {
 
   static DUNNOCK_INLINE void add_tap(int32_t* sums, const int16_t* gradient, const int8_t* weights,
                                      int32_t channels) {
-    for (int32_t i = 0; i < channels; ++i) sums[i] = wrapping_add(sums[i], gradient[i] * weights[i]);
+    for (int32_t i = 0; i < channels; ++i)
+      sums[i] = wrapping_add(sums[i], gradient[i] * weights[i]);
   }
 
-  static DUNNOCK_INLINE uint8_t mask_of_eight(const int8_t* codes, int32_t lowest, int32_t highest) {
+  static DUNNOCK_INLINE uint8_t mask_of_eight(const int8_t* codes, int32_t lowest,
+                                              int32_t highest) {
     return mask_of(codes, 8, lowest, highest);
   }
 

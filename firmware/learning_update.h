@@ -1,4 +1,5 @@
-// Moves the deltas of some of a layer's outputs, as soon as their gradient has served its last sums.
+// Moves the deltas of some of a layer's outputs, as soon as their gradient has served its last
+// sums.
 #pragma once
 
 #include "learning_session.h"
@@ -20,7 +21,8 @@ struct DeltaUpdate {
             Noise::of(session.seed, session.steps(), static_cast<uint32_t>(form.offset))};
   }
 
-  /// Moves some deltas of a channel, by sums that lie `stride` apart and are each `excess` too large.
+  /// Moves some deltas of a channel, by sums that lie `stride` apart and are each `excess` too
+  /// large.
   DUNNOCK_NOINLINE void move(int16_t gain, Rows indices, const int32_t* sums, int32_t stride,
                              uint32_t excess) const {
     const int32_t multiplier = pace.multiplier(scaling_of(gain));
@@ -71,7 +73,8 @@ struct LayerUpdate {
       const int16_t* elements = gradient.elements + i;
       int32_t sum = 0;
       DUNNOCK_UNROLL
-      for (int32_t pixel = 0; pixel < pixels; ++pixel) sum = wrapping_add(sum, elements[pixel * stride]);
+      for (int32_t pixel = 0; pixel < pixels; ++pixel)
+        sum = wrapping_add(sum, elements[pixel * stride]);
       work[i] = sum;
       const int32_t output = outputs.first + i;
       update.move(gains[output], {output, output + 1}, work + i, 0, 0);

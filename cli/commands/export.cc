@@ -58,10 +58,13 @@ Examples:
  private:
   void declare_training(Flags& flags) {
     flags.start_group("Learning on the device");
-    flags.add_switch("--trainable", "The firmware also trains, and saves what it has learned", is_trainable_);
-    flags.add("--plan", "FILE", "The layers that train, from `train --save-plan` (default: all)", plan_path_);
+    flags.add_switch("--trainable", "The firmware also trains, and saves what it has learned",
+                     is_trainable_);
+    flags.add("--plan", "FILE", "The layers that train, from `train --save-plan` (default: all)",
+              plan_path_);
     declare_loss(flags, training_.loss);
-    flags.add("--spare-classes", "N", "Room for classes that are added in the field", training_.spare_classes);
+    flags.add("--spare-classes", "N", "Room for classes that are added in the field",
+              training_.spare_classes);
     flags.add_count("--accumulate", "Samples for each update (default: 1)", training_.accumulation);
   }
 

@@ -10,8 +10,9 @@ namespace {
 class MergeCommand final : public Command {
  public:
   Help help() const override {
-    return {"merge", "Bring what a device has learned into an ONNX file",
-            R"(MODEL is the file that `export --trainable` was given. CHECKPOINT is a binary copy of the
+    return {
+        "merge", "Bring what a device has learned into an ONNX file",
+        R"(MODEL is the file that `export --trainable` was given. CHECKPOINT is a binary copy of the
 flash that the firmware saves to, and the newest whole checkpoint in it counts. If the device
 added classes, --classes can name all of them anew.
 
@@ -21,8 +22,10 @@ Example:
 
   void declare(Flags& flags) override {
     declare_model(flags, model_path_);
-    flags.add("CHECKPOINT", "CHECKPOINT", "A copy of the device's flash", checkpoint_path_).required();
-    flags.add("-o,--output", "OUT.onnx", "The model with what was learned", output_path_).required();
+    flags.add("CHECKPOINT", "CHECKPOINT", "A copy of the device's flash", checkpoint_path_)
+        .required();
+    flags.add("-o,--output", "OUT.onnx", "The model with what was learned", output_path_)
+        .required();
     declare_preprocessing(flags, preprocessing_);
   }
 
@@ -33,7 +36,8 @@ Example:
 
     Table table("<<");
     table.add_row({"steps", with_commas(merged.steps)});
-    if (merged.added_classes > 0) table.add_row({"added classes", with_commas(merged.added_classes)});
+    if (merged.added_classes > 0)
+      table.add_row({"added classes", with_commas(merged.added_classes)});
     table.add_row({"weights SHA-256", merged.weights_sha256});
     report.table(table);
     report.line("Wrote {}", output_path_.string());

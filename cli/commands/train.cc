@@ -98,7 +98,10 @@ void report_training(const TrainReport& result, const std::string& target, Repor
        fmt::format("{} at a peak rate of {:.2g}, {} a second", with_commas(result.steps),
                    result.rate, with_commas(static_cast<int64_t>(result.samples_per_second)))});
   if (const std::optional<EmulatedStep>& step = result.emulated) {
-    table.add_row({"an emulated step", fmt::format("{} instructions, {} bytes of RAM and {} of flash", with_commas(step->instructions), with_commas(step->ram_bytes), with_commas(step->flash_bytes))});
+    table.add_row({"an emulated step",
+                   fmt::format("{} instructions, {} bytes of RAM and {} of flash",
+                               with_commas(step->instructions), with_commas(step->ram_bytes),
+                               with_commas(step->flash_bytes))});
     report.json["instructions"] = step->instructions;
     report.json["measured_ram_bytes"] = step->ram_bytes;
     report.json["flash_bytes"] = step->flash_bytes;
@@ -148,7 +151,8 @@ Examples:
     declare_job(flags);
     declare_plan(flags);
     target_.declare_for_training(flags);
-    flags.add_switch("--emulate", "Take the steps in the target's firmware, in QEMU", options_.emulates);
+    flags.add_switch("--emulate", "Take the steps in the target's firmware, in QEMU",
+                     options_.emulates);
     declare_schedule(flags);
     declare_preprocessing(flags, options_.preprocessing);
   }

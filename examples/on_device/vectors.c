@@ -1,4 +1,5 @@
-/* All that the emulated board needs beyond newlib's start-up code: a first stack, and where to start. */
+/* All that the emulated board needs beyond newlib's start-up code: a first stack, and where to
+ * start. */
 
 extern void _start(void);
 

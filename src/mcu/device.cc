@@ -13,7 +13,8 @@ struct Device::Answer {
 
 Device::Device(Firmware firmware, const DeviceOptions& options)
     : firmware_(std::move(firmware)),
-      program_(board_for(firmware_.target.name), with_harness(print_firmware(firmware_, {.name = "model"}), "board_harness.cpp"),
+      program_(board_for(firmware_.target.name),
+               with_harness(print_firmware(firmware_, {.name = "model"}), "board_harness.cpp"),
                harness_options(options)) {}
 
 Device::Answer Device::ask(board::Request request, std::span<const Tensor> inputs) const {

@@ -9,7 +9,8 @@
 namespace dunnock::mcu {
 
 /// Adds a program of board/ to an export named "model".
-inline std::vector<SourceFile> with_harness(std::vector<SourceFile> sources, const std::string& program) {
+inline std::vector<SourceFile> with_harness(std::vector<SourceFile> sources,
+                                            const std::string& program) {
   sources.insert(sources.end(), {board_file("harness.h"), board_file(program)});
   return sources;
 }

@@ -71,7 +71,8 @@ std::vector<ValueId> quantized_inputs(Rewriter& rewriter, const Node& node, floa
 
 /// Such as "t12".
 bool is_numbered(const std::string& name) {
-  return name.size() > 1 && name[0] == 't' && name.find_first_not_of("0123456789", 1) == std::string::npos;
+  return name.size() > 1 && name[0] == 't' &&
+         name.find_first_not_of("0123456789", 1) == std::string::npos;
 }
 
 void fold_into_operator(Rewriter& rewriter, Node& node) {
@@ -91,7 +92,8 @@ void fold_into_operator(Rewriter& rewriter, Node& node) {
   source->clamp = composed(source->clamp, node.clamp);
   graph[source->output].encoding = encoding;
   // A file that dunnock saved has a tensor's name on its codes, and plans go by that name.
-  if (is_numbered(graph[source->output].name)) std::swap(graph[source->output].name, graph[node.output].name);
+  if (is_numbered(graph[source->output].name))
+    std::swap(graph[source->output].name, graph[node.output].name);
   rewriter.replace_with(source->output);
 }
 

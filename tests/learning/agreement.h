@@ -15,13 +15,15 @@ inline ::testing::AssertionResult learn_alike(mcu::DeviceLearner& device, traini
   for (size_t step = 0; step < samples.size(); ++step) {
     const uint64_t expected = host.step(samples[step].inputs, samples[step].lesson).total;
     if (losses[step] != expected)
-      return ::testing::AssertionFailure() << "step " << step << " has the loss " << losses[step] << " for " << expected;
+      return ::testing::AssertionFailure()
+             << "step " << step << " has the loss " << losses[step] << " for " << expected;
   }
   const training::State expected = host.state();
   const training::State actual = device.state();
   const auto differs = std::ranges::mismatch(expected.bytes(), actual.bytes()).in1;
   if (differs != expected.bytes().end())
-    return ::testing::AssertionFailure() << "the states differ at byte " << differs - expected.bytes().begin();
+    return ::testing::AssertionFailure()
+           << "the states differ at byte " << differs - expected.bytes().begin();
 
   const mcu::Firmware& stated = device.firmware();
   const mcu::DeviceRun& used = device.measured();

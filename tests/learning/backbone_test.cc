@@ -17,7 +17,9 @@ namespace {
 training::TrainingGraph mcunet_with_plan_49() {
   const Graph graph = training::with_new_classifier(
       normalize(read_model(shared_path("models/backbones/mcunet-5fps.int8.onnx"))), 10);
-  const TrainingPlan plan{"block7.depthwise", {{"block8.expand", 0.25}, {"block9.expand", 0.5}, {"block10.expand", 0.5}}};
+  const TrainingPlan plan{
+      "block7.depthwise",
+      {{"block8.expand", 0.25}, {"block9.expand", 0.5}, {"block10.expand", 0.5}}};
   return training::differentiate(graph, training::selection_of(graph, plan));
 }
 

@@ -76,12 +76,22 @@ Bytes state_number(int number) {
 
 /// Made anew for each call, as after a reset.
 firmware::Checkpoints<Chip> checkpoints_of(const Chip& chip, uint32_t model) {
-  return {chip, {CheckpointHeader::kMagic, CheckpointHeader::kVersion, {model, 2}, kRecipe.size(), kStateBytes, 0, 4}, 3, 5};
+  return {chip,
+          {CheckpointHeader::kMagic,
+           CheckpointHeader::kVersion,
+           {model, 2},
+           kRecipe.size(),
+           kStateBytes,
+           0,
+           4},
+          3,
+          5};
 }
 
 int save(const Chip& chip, int number, uint32_t model = 1) {
   std::array<uint8_t, 64> buffer{};
-  return checkpoints_of(chip, model).save(kRecipe.data(), state_number(number).data(), buffer.data(), buffer.size());
+  return checkpoints_of(chip, model)
+      .save(kRecipe.data(), state_number(number).data(), buffer.data(), buffer.size());
 }
 
 /// Into state number 99.
@@ -96,7 +106,9 @@ std::pair<int, Bytes> load(const Chip& chip) {
 std::pair<int, Bytes> loaded(int number) { return {firmware::kOk, state_number(number)}; }
 std::pair<int, Bytes> unchanged(int status) { return {status, state_number(99)}; }
 
-std::string_view copy_of(const Chip& chip) { return {reinterpret_cast<const char*>(chip.cells.data()), chip.bytes}; }
+std::string_view copy_of(const Chip& chip) {
+  return {reinterpret_cast<const char*>(chip.cells.data()), chip.bytes};
+}
 
 void cut_at_every_byte(Chip& chip, int earlier_saves) {
   const Bytes before = chip.cells;
@@ -112,7 +124,8 @@ void cut_at_every_byte(Chip& chip, int earlier_saves) {
       return;
     }
     if (found != loaded(earlier_saves)) {
-      ASSERT_EQ(found, earlier_saves > 0 ? loaded(earlier_saves - 1) : unchanged(found.first)) << cut;
+      ASSERT_EQ(found, earlier_saves > 0 ? loaded(earlier_saves - 1) : unchanged(found.first))
+          << cut;
     }
     if (found.first == firmware::kOk) {
       const std::string_view at_desk = mcu::find_checkpoints(copy_of(chip)).front().state;
@@ -129,10 +142,15 @@ void cut_at_every_byte(Chip& chip, int earlier_saves) {
 }
 
 TEST(Checkpoints, APowerCutAtAnyByteLeavesTheLastWholeOne) {
-  for (const auto& [bytes, erase_bytes, write_bytes] : {std::array<uint32_t, 3>{384, 64, 1}, {512, 256, 32}, {500, 16, 8}}) {
+  for (const auto& [bytes, erase_bytes, write_bytes] :
+       {std::array<uint32_t, 3>{384, 64, 1}, {512, 256, 32}, {500, 16, 8}}) {
     for (const bool scrambles : {false, true}) {
-      Chip chip{.bytes = bytes, .erase_bytes = erase_bytes, .write_bytes = write_bytes, .scrambles = scrambles};
-      for (int saves = 0; saves < 5; ++saves) ASSERT_NO_FATAL_FAILURE(cut_at_every_byte(chip, saves));
+      Chip chip{.bytes = bytes,
+                .erase_bytes = erase_bytes,
+                .write_bytes = write_bytes,
+                .scrambles = scrambles};
+      for (int saves = 0; saves < 5; ++saves)
+        ASSERT_NO_FATAL_FAILURE(cut_at_every_byte(chip, saves));
     }
   }
 }
@@ -141,7 +159,8 @@ TEST(Checkpoints, AnyFlippedBitIsFoundAndChangesNothing) {
   Chip chip{.bytes = 384, .erase_bytes = 64, .write_bytes = 4};
   EXPECT_EQ(load(chip), unchanged(firmware::kNoCheckpoint));
   ASSERT_EQ(save(chip, 1), firmware::kOk);
-  for (size_t bit = 0; bit < 8 * (sizeof(CheckpointHeader) + kRecipe.size() + kStateBytes + 4); ++bit) {
+  for (size_t bit = 0; bit < 8 * (sizeof(CheckpointHeader) + kRecipe.size() + kStateBytes + 4);
+       ++bit) {
     chip.cells[bit / 8] ^= 1 << bit % 8;
     ASSERT_EQ(load(chip), unchanged(firmware::kDamagedCheckpoint)) << bit;
     ASSERT_THROW(mcu::find_checkpoints(copy_of(chip)), Error) << bit;
@@ -170,8 +189,11 @@ TEST(Checkpoints, AFailedReadLeavesTheOldStateOrNone) {
 }
 
 TEST(Checkpoints, FlashThatCannotKeepThemSafeIsRefused) {
-  for (const auto& [bytes, erase_bytes, write_bytes] :
-       {std::array<uint32_t, 3>{383, 64, 4}, {384, 0, 4}, {384, 64, 0}, {384, 64, 24}, {512, 128, 128}}) {
+  for (const auto& [bytes, erase_bytes, write_bytes] : {std::array<uint32_t, 3>{383, 64, 4},
+                                                        {384, 0, 4},
+                                                        {384, 64, 0},
+                                                        {384, 64, 24},
+                                                        {512, 128, 128}}) {
     const Chip chip{.bytes = bytes, .erase_bytes = erase_bytes, .write_bytes = write_bytes};
     EXPECT_EQ(save(chip, 1), firmware::kBadArgument);
     EXPECT_EQ(chip.cells, Bytes(bytes, 0xff));

@@ -23,7 +23,8 @@ static int erase_cells(void* context, uint32_t offset) {
   memset((uint8_t*)context + offset, 0xff, 1024);
   return 0;
 }
-static const model_flash flash = {cells, sizeof cells, 1024, 8, read_cells, write_cells, erase_cells};
+static const model_flash flash = {cells,      sizeof cells, 1024,       8,
+                                  read_cells, write_cells,  erase_cells};
 
 static void show(int label) {
   for (int i = 0; i < MODEL_INPUT_SIZE; ++i)
@@ -35,7 +36,8 @@ static int is_unchanged(void) { return memcmp(before, model_state, sizeof before
 static void learn(void) {
   const int added = model_classes_in_use();
   assert(model_load(&flash) == MODEL_NO_CHECKPOINT);
-  assert(model_train(-1, NULL) == MODEL_BAD_ARGUMENT && model_train(added, NULL) == MODEL_BAD_ARGUMENT);
+  assert(model_train(-1, NULL) == MODEL_BAD_ARGUMENT &&
+         model_train(added, NULL) == MODEL_BAD_ARGUMENT);
   assert(model_set_rate(-1) != MODEL_OK && model_set_rate(NAN) != MODEL_OK);
   assert(is_unchanged());
 
@@ -69,6 +71,7 @@ int main(int count, char** words) {
   show(0);
   model_run();
   printf("%d", status);
-  for (int i = 0; i < model_classes_in_use(); ++i) printf(" %.9g", model_dequantize_output(model_output()[i]));
+  for (int i = 0; i < model_classes_in_use(); ++i)
+    printf(" %.9g", model_dequantize_output(model_output()[i]));
   return fclose(file);
 }

@@ -53,7 +53,8 @@ struct Report {
 };
 
 // To train, the host sends the trained state and then, for each step, a Lesson, any targets and the
-// inputs. The board answers each step with a Call and a uint64 loss, and ends with a Report and the state.
+// inputs. The board answers each step with a Call and a uint64 loss, and ends with a Report and the
+// state.
 
 struct Lesson {
   int32_t label;

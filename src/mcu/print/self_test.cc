@@ -71,8 +71,7 @@ void print_self_test(const Firmware& firmware, const std::string& name, Text& te
   text.array("layer_checks", layer_checks(firmware));
   text.line("\nint {}_self_test(void) {{", name);
   text.line("  using Test = SelfTest<{}_LAYER_COUNT>;\n  Test test(layer_checks);", macro);
-  if (firmware.learning_bytes > 0)
-    text.line("  Learning::session().mode = Session::kSelfTesting;");
+  if (firmware.learning_bytes > 0) text.line("  Learning::session().mode = Session::kSelfTesting;");
   if (firmware.target.input_by_rows) {
     const Value& input = graph[graph.inputs[0]];
     text.line(R"(  const auto read_noise = [](void*, int32_t row, {0}* pixels) {{

@@ -140,15 +140,18 @@ struct Arena {{
     text_.line("  const Rows rows = band_from<{}, {}>(row);", std::min(stage.band, rows), rows);
     if (layer.kernels.empty()) text_.line("  user.read<Output>(rows);");
     if (layer.piece > 0) {
-      text_.line("  for (int32_t first = 0; first < {}; first += {}) {{", layer.channels, layer.piece);
-      text_.line("    const Rows channels = band_from<{}, {}>(first);", layer.piece, layer.channels);
+      text_.line("  for (int32_t first = 0; first < {}; first += {}) {{", layer.channels,
+                 layer.piece);
+      text_.line("    const Rows channels = band_from<{}, {}>(first);", layer.piece,
+                 layer.channels);
     }
     for (size_t i = 0; i < layer.kernels.size(); ++i) {
       text_.line("  {}{}<Layer{}>({});", layer.piece > 0 ? "  " : "", layer.kernels[i].function,
                  suffix(i), layer.piece > 0 ? "channels" : "rows");
     }
     if (layer.piece > 0) text_.line("  }}");
-    text_.line("  user.report<Output, {}>({}, rows);\n}}\n", layer.condition.empty() ? output.bytes() / rows : 0, index);
+    text_.line("  user.report<Output, {}>({}, rows);\n}}\n",
+               layer.condition.empty() ? output.bytes() / rows : 0, index);
   }
 
   void print_turns(const Stage& stage) {

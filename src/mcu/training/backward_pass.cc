@@ -27,7 +27,10 @@ constexpr int64_t kLearningCodeBytes = 14000;
 class BackwardPlanner {
  public:
   BackwardPlanner(LearningParts& parts, int64_t most_piece)
-      : parts_(parts), gradients_(parts.training.gradients), most_piece_(most_piece), plans_(gradients_.size()) {
+      : parts_(parts),
+        gradients_(parts.training.gradients),
+        most_piece_(most_piece),
+        plans_(gradients_.size()) {
     for (int index = 1; index < std::ssize(gradients_); ++index) {
       plans_[index].summing = summing_for(parts, gradients_[index]);
       for (const int source : gradients_[index].sources) plans_[source].readers.push_back(index);
@@ -74,11 +77,13 @@ class BackwardPlanner {
     return parts_.add_bytes(what + " of " + value(index).name, 1, bytes);
   }
   ValueId make_whole(int index) {
-    return plans_[index].whole.emplace(add_tensor("gradient", index, 2 * value(index).size() + kSpareGradientBytes));
+    return plans_[index].whole.emplace(
+        add_tensor("gradient", index, 2 * value(index).size() + kSpareGradientBytes));
   }
   ValueId make_sums(int index) {
     const bool has_planes = plans_[index].summing.kind == Summing::kMixing;
-    return plans_[index].sums.emplace(add_tensor("sums", index, 4 * channels(index) * round_up(pixels(index), has_planes ? 4 : 1)));
+    return plans_[index].sums.emplace(add_tensor(
+        "sums", index, 4 * channels(index) * round_up(pixels(index), has_planes ? 4 : 1)));
   }
 
   Layer& add_layer(const std::string& operation, ValueId output, const Chain& chain) {
@@ -88,8 +93,9 @@ class BackwardPlanner {
         if (access.value != output) reads.push_back({access.value});
       }
     }
-    Layer& layer = parts_.add_layer(Additions::kEnd, operation, output,
-                                    fixed_lowering(reads, false, {0, chain.scratch_bytes}, chain.kernels));
+    Layer& layer =
+        parts_.add_layer(Additions::kEnd, operation, output,
+                         fixed_lowering(reads, false, {0, chain.scratch_bytes}, chain.kernels));
     layer.piece = chain.piece;
     layer.channels = chain.channels;
     return layer;
@@ -99,7 +105,8 @@ class BackwardPlanner {
     const training::Objective& objective = parts_.training.objective;
     const bool reconstructs = objective.loss == Loss::kReconstruct;
     Kernel kernel = parts_.kernel(objective.loss == Loss::kCrossEntropy ? "find_cross_entropy"
-                                  : reconstructs ? "find_reconstruction_error" : "find_squared_error",
+                                  : reconstructs ? "find_reconstruction_error"
+                                                 : "find_squared_error",
                                   "learning_backward.h");
     const ValueId errors = make_whole(0);
     kernel.headers.emplace_back("checkpoint.h");
@@ -117,17 +124,20 @@ class BackwardPlanner {
 
   /// Gives a kernel the type `name` for a gradient: a whole one that it sees with `stride`
   /// channels, or else the chain's piece.
-  void show(const std::string& name, int index, int64_t stride, const Chain& chain, Kernel& kernel) const {
+  void show(const std::string& name, int index, int64_t stride, const Chain& chain,
+            Kernel& kernel) const {
     const std::optional<ValueId>& whole = plans_[index].whole;
     if (whole) {
       kernel.tensors.push_back({name + "Bytes", *whole});
     } else {
       kernel.scratch.push_back({name + "Bytes", DType::kUint8});
     }
-    kernel.types.emplace_back(name, fmt::format("GradientIn<{}Bytes, {}, {}>", name, whole ? stride : chain.piece, whole.has_value()));
+    kernel.types.emplace_back(name, fmt::format("GradientIn<{}Bytes, {}, {}>", name,
+                                                whole ? stride : chain.piece, whole.has_value()));
   }
 
-  static void lend(const std::string& name, int64_t offset, int64_t bytes, Chain& chain, Kernel& kernel) {
+  static void lend(const std::string& name, int64_t offset, int64_t bytes, Chain& chain,
+                   Kernel& kernel) {
     kernel.scratch.push_back({name, DType::kUint8, offset});
     chain.scratch_bytes = std::max(chain.scratch_bytes, offset + bytes);
   }
@@ -146,8 +156,10 @@ class BackwardPlanner {
     const int reader = plans_[index].readers[0];
     const Summing& summing = plans_[reader].summing;
     // Sums take twice the bytes of elements.
-    const bool narrows = summing.kind == Summing::kMixing && value(index).size() > 2 * value(reader).size();
-    const bool follows = summing.source_channels == channels(index) && (summing.kind == Summing::kChannelwise || narrows);
+    const bool narrows =
+        summing.kind == Summing::kMixing && value(index).size() > 2 * value(reader).size();
+    const bool follows = summing.source_channels == channels(index) &&
+                         (summing.kind == Summing::kChannelwise || narrows);
     return follows ? std::optional(reader) : std::nullopt;
   }
 
@@ -163,17 +175,21 @@ class BackwardPlanner {
       links.push_back(*next);
     const int last = links.back();
     const bool ends_whole = !next && !plans_[last].readers.empty();
-    const ValueId output = next ? make_sums(*next) : ends_whole ? make_whole(last) : add_tensor("update", last, 4);
+    const ValueId output = next         ? make_sums(*next)
+                           : ends_whole ? make_whole(last)
+                                        : add_tensor("update", last, 4);
 
     int64_t most_pixels = 1;
     for (const int link : links) most_pixels = std::max(most_pixels, pixels(link));
     Chain chain = chain_for(channels(first), most_pixels);
     for (const int link : links) {
       if (plans_[link].whole) continue;
-      chain.piece_bytes = std::max(chain.piece_bytes, 2 * pixels(link) * chain.piece + kSpareGradientBytes);
+      chain.piece_bytes =
+          std::max(chain.piece_bytes, 2 * pixels(link) * chain.piece + kSpareGradientBytes);
     }
     for (const int link : links) {
-      const int64_t busy_bytes = chain.piece_bytes + (plans_[link].sums ? 0 : sum_piece(link, chain));
+      const int64_t busy_bytes =
+          chain.piece_bytes + (plans_[link].sums ? 0 : sum_piece(link, chain));
       // The piece of the link before has served, and this link's is about to take its place.
       if (link != first) update(gradients_[link].sources[0], busy_bytes, chain);
       narrow(link, chain);
@@ -199,7 +215,8 @@ class BackwardPlanner {
     lend("Sums", chain.piece_bytes, bytes, chain, kernel);
     if (const firmware::LayerForm* form = summing.form) {
       lend("Work", chain.piece_bytes + bytes,
-           form->backward_bytes(form->window.outputs, static_cast<int32_t>(chain.piece)), chain, kernel);
+           form->backward_bytes(form->window.outputs, static_cast<int32_t>(chain.piece)), chain,
+           kernel);
     }
     chain.kernels.push_back(std::move(kernel));
     return bytes;
@@ -212,12 +229,15 @@ class BackwardPlanner {
     show("Source", gradients_[index].sources[0], 0, chain, kernel);
     kernel.tensors.push_back({"Sums", plans_[index].sums.value()});
     lend("Work", chain.piece_bytes,
-         summing.form->backward_bytes(static_cast<int32_t>(chain.piece), summing.form->window.inputs), chain, kernel);
+         summing.form->backward_bytes(static_cast<int32_t>(chain.piece),
+                                      summing.form->window.inputs),
+         chain, kernel);
     chain.kernels.push_back(std::move(kernel));
   }
 
   /// Reads a tensor if `tensors` has one for the key.
-  static void show_if_any(const std::string& name, const std::map<int, ValueId>& tensors, int key, Kernel& kernel) {
+  static void show_if_any(const std::string& name, const std::map<int, ValueId>& tensors, int key,
+                          Kernel& kernel) {
     if (const auto found = tensors.find(key); found != tensors.end()) {
       kernel.tensors.push_back({name, found->second});
     } else {
@@ -240,7 +260,9 @@ class BackwardPlanner {
     chain.scratch_bytes = std::max(chain.scratch_bytes, chain.piece_bytes);
     const bool has_planes = plan.summing.kind == Summing::kMixing;
     kernel.constants = {{"kHasAllSums", plan.sums.has_value()},
-                        {"kPixelStep", has_planes ? 1 : plan.sums ? channels(index) : chain.piece},
+                        {"kPixelStep", has_planes  ? 1
+                                       : plan.sums ? channels(index)
+                                                   : chain.piece},
                         {"kChannelStep", has_planes ? round_up(pixels(index), 4) : 1}};
     const firmware::GradientForm form{index,
                                       gradient.sources.front(),
@@ -249,7 +271,8 @@ class BackwardPlanner {
                                       static_cast<int32_t>(channels(index)),
                                       gradient.gains.size() > 1,
                                       gradient.ranging};
-    kernel.arrays = {form_array("form", form), {"gains", "int16_t", Tensor({std::ssize(gradient.gains)}, gradient.gains)}};
+    kernel.arrays = {form_array("form", form),
+                     {"gains", "int16_t", Tensor({std::ssize(gradient.gains)}, gradient.gains)}};
     chain.kernels.push_back(std::move(kernel));
     plan.is_made = true;
   }
@@ -259,12 +282,15 @@ class BackwardPlanner {
     const TrainedLayer* layer = plans_[index].layer;
     if (layer == nullptr) return;
     Kernel kernel = parts_.kernel("update_layer", "learning_update.h");
-    kernel.types.insert(kernel.types.end(), {{"Layer", "Layer" + forward_name(layer->node)},
-                                             {"Narrowed", fmt::format("LayerOfGradient{}", index)}});
+    kernel.types.insert(kernel.types.end(),
+                        {{"Layer", "Layer" + forward_name(layer->node)},
+                         {"Narrowed", fmt::format("LayerOfGradient{}", index)}});
     kernel.constants = {{"kHasWeights", !layer->input_channels.empty()}};
     show("Gradient", index, channels(index), chain, kernel);
     show_if_any("Kept", parts_.kept_inputs, layer->node, kernel);
-    lend("Work", work_offset, parts_.forms.at(layer->node).update_bytes(static_cast<int32_t>(chain.piece)), chain, kernel);
+    lend("Work", work_offset,
+         parts_.forms.at(layer->node).update_bytes(static_cast<int32_t>(chain.piece)), chain,
+         kernel);
     chain.kernels.push_back(std::move(kernel));
   }
 

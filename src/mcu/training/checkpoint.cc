@@ -25,7 +25,8 @@ uint32_t model_crc(const Graph& graph) {
     for (const int input : {1, 2}) add_to_crc(crc, graph[node.inputs[input]].constant->bytes());
     for (const ValueId id : {node.inputs[0], node.inputs[1], node.output}) {
       add_to_crc(crc, graph[id].shape);
-      for (int64_t channel = 0; channel < (id == node.inputs[1] ? graph[id].shape[0] : 1); ++channel) {
+      for (int64_t channel = 0; channel < (id == node.inputs[1] ? graph[id].shape[0] : 1);
+           ++channel) {
         if (!graph[id].is_quantized()) break;
         add_to_crc(crc, std::array{graph[id].encoding.scale(channel)});
         add_to_crc(crc, std::array{graph[id].encoding.zero_point(channel)});
@@ -39,7 +40,8 @@ uint32_t layout_crc(const training::TrainingGraph& graph) {
   uint32_t crc = 0;
   add_to_crc(crc, std::array{static_cast<int>(graph.objective.loss), graph.accumulation});
   for (const training::TrainedLayer& layer : graph.layers) {
-    add_to_crc(crc, std::array<int64_t, 4>{layer.biases.offset, layer.bias_shift, layer.weights.offset, layer.weights.element_bytes});
+    add_to_crc(crc, std::array<int64_t, 4>{layer.biases.offset, layer.bias_shift,
+                                           layer.weights.offset, layer.weights.element_bytes});
     add_to_crc(crc, layer.input_channels);
   }
   return crc;
@@ -60,7 +62,8 @@ std::vector<Checkpoint> find_checkpoints(std::string_view flash) {
   std::vector<Checkpoint> found;
   // Slots do not overlap, so no real copy needs more checking than this.
   int64_t bytes_to_check = 4 * std::ssize(flash);
-  for (size_t at = flash.find(kMagic); at != std::string_view::npos && bytes_to_check > 0; at = flash.find(kMagic, at + 1)) {
+  for (size_t at = flash.find(kMagic); at != std::string_view::npos && bytes_to_check > 0;
+       at = flash.find(kMagic, at + 1)) {
     CheckpointHeader header{};
     std::memcpy(&header, &flash[at], std::min(sizeof header, flash.size() - at));
     if (header.total_bytes() > flash.size() - at) continue;
@@ -70,7 +73,8 @@ std::vector<Checkpoint> find_checkpoints(std::string_view flash) {
     add_to_crc(crc, bytes);
     if (crc != firmware::kCrcOfWhole) continue;
     if (header.version != CheckpointHeader::kVersion) {
-      refuse("is a checkpoint of version {}, but this dunnock reads version {}", header.version, CheckpointHeader::kVersion);
+      refuse("is a checkpoint of version {}, but this dunnock reads version {}", header.version,
+             CheckpointHeader::kVersion);
     }
     found.push_back({header, bytes.substr(sizeof header, header.recipe_bytes),
                      bytes.substr(sizeof header + header.recipe_bytes, header.state_bytes)});
@@ -78,7 +82,8 @@ std::vector<Checkpoint> find_checkpoints(std::string_view flash) {
   if (found.empty() && flash.find(kMagic) == std::string_view::npos)
     refuse("holds no checkpoint. Give a binary copy of the flash that the firmware saves to");
   if (found.empty()) refuse("holds a checkpoint that is damaged or cut short, and no whole one");
-  std::ranges::stable_sort(found, std::greater(), [](const Checkpoint& one) { return one.header.sequence; });
+  std::ranges::stable_sort(found, std::greater(),
+                           [](const Checkpoint& one) { return one.header.sequence; });
   return found;
 }
 

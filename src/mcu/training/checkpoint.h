@@ -11,7 +11,8 @@ namespace dunnock::mcu {
 
 /// What all checkpoints of a graph have in common. The fingerprint covers the weights, biases and
 /// scales, and the meaning of each byte of the state.
-firmware::CheckpointHeader checkpoint_header(const training::TrainingGraph& graph, std::string_view recipe);
+firmware::CheckpointHeader checkpoint_header(const training::TrainingGraph& graph,
+                                             std::string_view recipe);
 
 struct Checkpoint {
   firmware::CheckpointHeader header;

@@ -11,22 +11,27 @@
 namespace dunnock::mcu {
 namespace {
 
-std::vector<SourceFile> sources_with_trainer(const training::TrainingGraph& graph, const Firmware& firmware) {
-  return with_harness(print_firmware(firmware, with_learning({.name = "model"}, graph, firmware)), "board_trainer.cpp");
+std::vector<SourceFile> sources_with_trainer(const training::TrainingGraph& graph,
+                                             const Firmware& firmware) {
+  return with_harness(print_firmware(firmware, with_learning({.name = "model"}, graph, firmware)),
+                      "board_trainer.cpp");
 }
 
 }  // namespace
 
-DeviceLearner::DeviceLearner(training::TrainingGraph graph, const Target& target, const DeviceOptions& options)
+DeviceLearner::DeviceLearner(training::TrainingGraph graph, const Target& target,
+                             const DeviceOptions& options)
     : graph_(std::move(graph)),
       firmware_(plan_training(graph_, target)),
-      program_(board_for(target.name), sources_with_trainer(graph_, firmware_), harness_options(options)),
+      program_(board_for(target.name), sources_with_trainer(graph_, firmware_),
+               harness_options(options)),
       state_(graph_.layout) {}
 
 void DeviceLearner::put_sample(const Sample& sample, std::string& message) const {
   const training::Lesson& lesson = sample.lesson;
   put(message, board::Lesson{lesson.label, lesson.rate, lesson.seed});
-  if (graph_.objective.loss == Loss::kMeanSquaredError) message += as_chars(std::as_bytes(lesson.targets));
+  if (graph_.objective.loss == Loss::kMeanSquaredError)
+    message += as_chars(std::as_bytes(lesson.targets));
 
   // The host computes the edges that the firmware leaves out.
   const Graph& forward = graph_.forward;
@@ -53,7 +58,8 @@ std::vector<uint64_t> DeviceLearner::steps(std::span<const Sample> samples) {
   while (losses.size() < samples.size()) {
     const auto call = take<board::Call>(message);
     losses.push_back(take<uint64_t>(message));
-    measured_.instructions = std::max(measured_.instructions, program_.board().instructions_in(call));
+    measured_.instructions =
+        std::max(measured_.instructions, program_.board().instructions_in(call));
     measured_.stack_bytes = std::max<int64_t>(measured_.stack_bytes, call.stack_bytes);
   }
   const board::Report report = take_report(message);
@@ -64,7 +70,8 @@ std::vector<uint64_t> DeviceLearner::steps(std::span<const Sample> samples) {
   return losses;
 }
 
-firmware::LossResult DeviceLearner::step(std::span<const Tensor> inputs, const training::Lesson& lesson) {
+firmware::LossResult DeviceLearner::step(std::span<const Tensor> inputs,
+                                         const training::Lesson& lesson) {
   const Sample sample{inputs, lesson};
   return {.total = steps({&sample, 1})[0]};
 }

@@ -16,9 +16,11 @@ class DeviceLearner final : public training::Learner {
     training::Lesson lesson;
   };
 
-  DeviceLearner(training::TrainingGraph graph, const Target& target, const DeviceOptions& options = {});
+  DeviceLearner(training::TrainingGraph graph, const Target& target,
+                const DeviceOptions& options = {});
 
-  firmware::LossResult step(std::span<const Tensor> inputs, const training::Lesson& lesson) override;
+  firmware::LossResult step(std::span<const Tensor> inputs,
+                            const training::Lesson& lesson) override;
   training::State state() override { return state_; }
 
   /// Several steps in one run of the emulator. It returns their losses.

@@ -49,8 +49,11 @@ class LearningLayer {
     const training::Objective& objective = parts_.training.objective;
     const bool is_classifier = objective.loss == Loss::kCrossEntropy && shape_.pixels() == 1 &&
                                trained_ == &parts_.training.layers.front();
-    kernel.constants = {{"kIsDepthwise", form_.window.is_depthwise()},
-                        {"kMostClasses", is_classifier && graph_[objective.output].size() == form_.window.outputs ? form_.window.outputs : 0}};
+    kernel.constants = {
+        {"kIsDepthwise", form_.window.is_depthwise()},
+        {"kMostClasses", is_classifier && graph_[objective.output].size() == form_.window.outputs
+                             ? form_.window.outputs
+                             : 0}};
     if (fits_formulas) {
       kernel.arrays = {form_array("form", form_), plain_weights(), choice()};
       add_formulas(kernel);
@@ -82,7 +85,9 @@ class LearningLayer {
   static Price price(const firmware::LayerForm& form, int64_t band) {
     const firmware::WindowForm& window = form.window;
     const int64_t calls = ceil_div(window.y.output, band);
-    const int64_t pixels = calls * round_up(std::min<int64_t>(band, window.y.output) * window.x.output, firmware::kLanes);
+    const int64_t pixels =
+        calls *
+        round_up(std::min<int64_t>(band, window.y.output) * window.x.output, firmware::kLanes);
     const int64_t deltas = int64_t{form.trained_inputs} * window.taps() * window.group_outputs();
     return {pixels * window.outputs * (window.row_bytes() + 14) + calls * (300 + 14 * deltas),
             form.forward_bytes()};
@@ -98,7 +103,8 @@ class LearningLayer {
     }
     std::vector<int8_t> padded(values.size() / length * round_up(length, 4));
     for (int64_t row = 0; row < values.size() / length; ++row)
-      std::copy_n(&values.values<int8_t>()[row * length], length, &padded[row * round_up(length, 4)]);
+      std::copy_n(&values.values<int8_t>()[row * length], length,
+                  &padded[row * round_up(length, 4)]);
     return {"weights", "int8_t", Tensor({std::ssize(padded)}, padded)};
   }
 
@@ -109,7 +115,8 @@ class LearningLayer {
       const std::vector<int32_t>& channels = trained_->input_channels;
       words = channels;
       for (int32_t channel = 0; channel <= form_.window.inputs; ++channel)
-        words.push_back(static_cast<int32_t>(std::ranges::lower_bound(channels, channel) - channels.begin()));
+        words.push_back(
+            static_cast<int32_t>(std::ranges::lower_bound(channels, channel) - channels.begin()));
     }
     return {"choice", "int32_t", Tensor({std::ssize(words)}, words)};
   }
@@ -122,14 +129,16 @@ class LearningLayer {
     std::vector<Requantization> unfit;
     for (const Requantization& channel : channels) {
       const std::optional<firmware::Rescale> formula = fit_rescale(channel);
-      formulas.push_back(formula.value_or(firmware::Rescale{static_cast<int32_t>(unfit.size()), -1, 0}));
+      formulas.push_back(
+          formula.value_or(firmware::Rescale{static_cast<int32_t>(unfit.size()), -1, 0}));
       if (!formula) unfit.push_back(channel);
     }
     kernel.arrays.push_back(struct_array("formulas", "Rescale", formulas));
     if (unfit.empty()) {
       kernel.types.emplace_back("Finish", "NeverFinished");
     } else {
-      finish_sums({parts_.graph, node_, nullptr}, unfit, std::vector<int64_t>(unfit.size()), kernel);
+      finish_sums({parts_.graph, node_, nullptr}, unfit, std::vector<int64_t>(unfit.size()),
+                  kernel);
     }
   }
 
@@ -148,7 +157,8 @@ ValueId add_keeper(LearningParts& parts, ValueId id, const std::string& what, in
   const Value value = parts.graph[id];
   const int64_t channels = value.shape.back();
   const int64_t width = row_length(value.shape) / channels;
-  const ValueId kept = parts.add_bytes(what + " of " + value.name, row_count(value.shape), width * pixel_bytes);
+  const ValueId kept =
+      parts.add_bytes(what + " of " + value.name, row_count(value.shape), width * pixel_bytes);
   kernel.tensors = {{"Input", id}, {"Output", kept}};
   kernel.constants.insert(kernel.constants.end(), {{"kWidth", width}, {"kChannels", channels}});
   parts.add_layer(id, "Keep", kept, fixed_lowering({{id, Slide{}}}, true, {}, {std::move(kernel)}));
@@ -159,7 +169,8 @@ void keep_mask(LearningParts& parts, int index, const Gradient& gradient) {
   Kernel kernel = parts.kernel("keep_mask", "learning_forward.h");
   kernel.constants = {{"kLowest", gradient.mask->lowest}, {"kHighest", gradient.mask->highest}};
   const auto channels = static_cast<int32_t>(parts.graph[gradient.value].shape.back());
-  parts.masks[index] = add_keeper(parts, gradient.value, "mask", firmware::mask_bytes(channels), std::move(kernel));
+  parts.masks[index] =
+      add_keeper(parts, gradient.value, "mask", firmware::mask_bytes(channels), std::move(kernel));
 }
 
 void keep_inputs(LearningParts& parts, const TrainedLayer& layer) {

@@ -47,9 +47,12 @@ firmware::WindowForm window_form(const ImageShape& input, const ImageShape& outp
                                  const Window& window, int64_t groups) {
   const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
   const auto axis = [&](const Slide& slide, int64_t from, int64_t to) {
-    return firmware::AxisForm{narrow(from),         narrow(to),
-                              narrow(slide.size),   narrow(slide.stride),
-                              narrow(slide.pad_before), narrow(slide.dilation)};
+    return firmware::AxisForm{narrow(from),
+                              narrow(to),
+                              narrow(slide.size),
+                              narrow(slide.stride),
+                              narrow(slide.pad_before),
+                              narrow(slide.dilation)};
   };
   // Images of a batch lie one below the other, which is right unless a window has several rows.
   return {axis(window.y, input.batch * input.height, output.batch * output.height),

@@ -1,4 +1,5 @@
-// Firmware that learns: one row schedule over the forward pass, what it keeps, and the backward pass.
+// Firmware that learns: one row schedule over the forward pass, what it keeps, and the backward
+// pass.
 #pragma once
 
 #include <string>
@@ -28,6 +29,7 @@ struct RamStep {
 /// The peak as one saving after another is made. The last is that of the firmware, and those before
 /// are for whole tensors that are packed without a gap. `full` trains every layer.
 std::vector<RamStep> training_ram_steps(const training::TrainingGraph& full,
-                                        const training::TrainingGraph& planned, const Target& target);
+                                        const training::TrainingGraph& planned,
+                                        const Target& target);
 
 }  // namespace dunnock::mcu

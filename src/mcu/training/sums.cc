@@ -35,7 +35,8 @@ class RulePlanner {
   Summing plan(const auto& /*op*/) { return without_kernel(); }
 
   Summing without_kernel() {
-    parts_.note_obstacle(node_, fmt::format("is a {} that it has no backward kernel for", operator_name(graph_, node_)));
+    parts_.note_obstacle(node_, fmt::format("is a {} that it has no backward kernel for",
+                                            operator_name(graph_, node_)));
     Summing summing{Summing::kWalk};
     for (const ValueId id : rule_.reads) summing.kernel.tensors.push_back({"Input", id});
     return summing;
@@ -48,7 +49,9 @@ class RulePlanner {
                     kernel(window.is_depthwise() ? "sum_through_depthwise" : "sum_to_inputs"),
                     window.outputs, &form};
     summing.kernel.types.emplace_back("Layer", "Layer" + forward_name(index_));
-    summing.kernel.constants = {{"kInputs", window.inputs}, {"kOutputs", window.outputs}, {"kPixels", window.input_pixels()}};
+    summing.kernel.constants = {{"kInputs", window.inputs},
+                                {"kOutputs", window.outputs},
+                                {"kPixels", window.input_pixels()}};
     return summing;
   }
   Summing plan(const Conv& /*op*/) { return through_weights(); }
@@ -58,7 +61,9 @@ class RulePlanner {
     const bool picks = reduction == Reduction::kMax || reduction == Reduction::kMin;
     Kernel own = kernel(picks ? "sum_through_extreme" : "sum_through_mean");
     if (picks) own.tensors = {{"Input", node_.inputs[0]}};
-    own.constants = {{"kWeight", rule_.weight}, {"kDivides", divides}, {"kSign", reduction == Reduction::kMin ? -1 : 1}};
+    own.constants = {{"kWeight", rule_.weight},
+                     {"kDivides", divides},
+                     {"kSign", reduction == Reduction::kMin ? -1 : 1}};
     own.arrays = {form_array("window", window)};
     own.code_bytes += 700;
     return {Summing::kChannelwise, std::move(own), window.outputs};
@@ -66,36 +71,44 @@ class RulePlanner {
 
   Summing plan(const Pool& op) {
     if (to_[0] > 1 && op.window.y != Slide{}) return without_kernel();
-    return through_window(window_form(ImageShape::of(to_), ImageShape::of(from_), op.window, 1), op.reduction, true);
+    return through_window(window_form(ImageShape::of(to_), ImageShape::of(from_), op.window, 1),
+                          op.reduction, true);
   }
 
   /// Over neighbouring axes before the last, it is a pool.
   Summing plan(const Reduce& op) {
     const int last = op.axes.empty() ? static_cast<int>(to_.size()) : op.axes.back();
-    const bool is_pool = last + 1 < std::ssize(to_) && last + 1 - op.axes.front() == std::ssize(op.axes);
+    const bool is_pool =
+        last + 1 < std::ssize(to_) && last + 1 - op.axes.front() == std::ssize(op.axes);
     if (!is_pool) {
-      return rule_.reads.empty() ? walk(StridedView::broadcast(from_, to_), StridedView::whole(to_)) : without_kernel();
+      return rule_.reads.empty() ? walk(StridedView::broadcast(from_, to_), StridedView::whole(to_))
+                                 : without_kernel();
     }
     const int64_t cells = extent(to_, op.axes.front(), last + 1);
-    const ImageShape output{1, extent(to_, 0, op.axes.front()), extent(to_, last + 1, to_.size() - 1), to_.back()};
+    const ImageShape output{1, extent(to_, 0, op.axes.front()),
+                            extent(to_, last + 1, to_.size() - 1), to_.back()};
     ImageShape input = output;
     input.height *= cells;
-    return through_window(window_form(input, output, {.y = {.size = cells, .stride = cells}}, 1), op.reduction, false);
+    return through_window(window_form(input, output, {.y = {.size = cells, .stride = cells}}, 1),
+                          op.reduction, false);
   }
 
   /// The views have one shape.
   Summing walk(const StridedView& source, const StridedView& sums,
-               const std::string& factors = "EvenFactors<Self>", const StridedView* factor = nullptr) {
+               const std::string& factors = "EvenFactors<Self>",
+               const StridedView* factor = nullptr) {
     if (factor == nullptr) factor = &sums;
     const auto places = [](int64_t a, int64_t b, int64_t c) {
-      return firmware::WalkForm::Places{static_cast<int32_t>(a), static_cast<int32_t>(b), static_cast<int32_t>(c)};
+      return firmware::WalkForm::Places{static_cast<int32_t>(a), static_cast<int32_t>(b),
+                                        static_cast<int32_t>(c)};
     };
     firmware::WalkForm form{0, places(source.offset, sums.offset, factor->offset), {1}};
     for (size_t axis = 0; axis < sums.shape.size(); ++axis) {
       if (sums.shape[axis] == 1) continue;
       if (form.axes == firmware::WalkForm::kMostAxes) return without_kernel();
       form.sizes[form.axes] = static_cast<int32_t>(sums.shape[axis]);
-      form.steps[form.axes++] = places(source.strides[axis], sums.strides[axis], factor->strides[axis]);
+      form.steps[form.axes++] =
+          places(source.strides[axis], sums.strides[axis], factor->strides[axis]);
     }
     form.axes = std::max(form.axes, 1);
     Kernel own = kernel("sum_along_walk");
@@ -113,7 +126,8 @@ class RulePlanner {
     const training::Slopes slopes = training::slopes_of(graph_, node_);
     summing.kernel.tensors = {{"Input", node_.inputs[0]}};
     summing.kernel.arrays.push_back(
-        {"slopes", "int16_t", Tensor(DType::kInt16, {256}, std::as_bytes(std::span(slopes.table)))});
+        {"slopes", "int16_t",
+         Tensor(DType::kInt16, {256}, std::as_bytes(std::span(slopes.table)))});
     return summing;
   }
 

@@ -8,6 +8,7 @@ namespace dunnock {
 
 mcu::About about(const Model& model, const std::string& name);
 
-Export write_export(const mcu::Firmware& firmware, const mcu::About& about, const std::filesystem::path& folder);
+Export write_export(const mcu::Firmware& firmware, const mcu::About& about,
+                    const std::filesystem::path& folder);
 
 }  // namespace dunnock

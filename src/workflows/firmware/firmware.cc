@@ -20,8 +20,8 @@ mcu::Firmware plan_for(const Model& model, const Target& target) {
 
 FirmwareReport report_of(const mcu::Firmware& firmware) {
   FirmwareReport report{.arena_bytes = firmware.arena_bytes(),
-.learning_bytes = firmware.learning_bytes,
-.stack_bytes = firmware.stack_bytes,
+                        .learning_bytes = firmware.learning_bytes,
+                        .stack_bytes = firmware.stack_bytes,
                         .flash_bytes = firmware.flash_bytes,
                         .least_ram_bytes = firmware.least_ram_bytes};
   for (const mcu::Layer& layer : firmware.layers) {
@@ -71,7 +71,8 @@ FirmwareReport bench_firmware(const Model& model, const Target& target) {
   return report;
 }
 
-Export write_export(const mcu::Firmware& firmware, const mcu::About& about, const std::filesystem::path& folder) {
+Export write_export(const mcu::Firmware& firmware, const mcu::About& about,
+                    const std::filesystem::path& folder) {
   const std::vector<mcu::SourceFile> files = mcu::print_project(firmware, about);
   Export result{.name = mcu::identifier_for(about.name), .report = report_of(firmware)};
   mcu::write_project(folder, result.name, files);

@@ -24,7 +24,8 @@ constexpr int64_t kMostSpareClasses = 1000;
 using RecipeHead = std::array<int32_t, 3>;
 
 std::string recipe_of(const TrainableOptions& options, const TrainingPlan& plan) {
-  const RecipeHead head{static_cast<int32_t>(options.loss), options.accumulation, static_cast<int32_t>(options.spare_classes)};
+  const RecipeHead head{static_cast<int32_t>(options.loss), options.accumulation,
+                        static_cast<int32_t>(options.spare_classes)};
   return std::string(as_chars(std::as_bytes(std::span(head)))) + plan.to_json();
 }
 
@@ -32,8 +33,10 @@ TrainableOptions options_in(std::string_view recipe) {
   RecipeHead head{};
   if (recipe.size() < sizeof head) refuse("it does not say what trains");
   std::memcpy(head.data(), recipe.data(), sizeof head);
-  if (head[0] < 0 || head[0] > static_cast<int32_t>(Loss::kReconstruct)) refuse("its loss is unknown");
-  return {static_cast<Loss>(head[0]), TrainingPlan::from_json(std::string(recipe.substr(sizeof head))), head[1], head[2]};
+  if (head[0] < 0 || head[0] > static_cast<int32_t>(Loss::kReconstruct))
+    refuse("its loss is unknown");
+  return {static_cast<Loss>(head[0]),
+          TrainingPlan::from_json(std::string(recipe.substr(sizeof head))), head[1], head[2]};
 }
 
 struct Trainable {
@@ -43,14 +46,17 @@ struct Trainable {
 
 Trainable trainable_of(const Model& model, const TrainableOptions& options) {
   if (options.spare_classes < 0 || options.spare_classes > kMostSpareClasses)
-    refuse("there is room for 0 to {} spare classes, not {}", kMostSpareClasses, options.spare_classes);
+    refuse("there is room for 0 to {} spare classes, not {}", kMostSpareClasses,
+           options.spare_classes);
   if (options.spare_classes > 0 && options.loss != Loss::kCrossEntropy)
     refuse("spare classes are for a classifier, and do not go with this --loss");
   Graph graph = model.state().graph();
   training::objective_of(graph, options.loss);
-  if (options.spare_classes > 0) graph = training::with_more_classes(std::move(graph), options.spare_classes);
-  const training::Selection selection = options.plan ? training::selection_of(graph, *options.plan)
-                                                     : training::full_selection(graph, options.loss);
+  if (options.spare_classes > 0)
+    graph = training::with_more_classes(std::move(graph), options.spare_classes);
+  const training::Selection selection = options.plan
+                                            ? training::selection_of(graph, *options.plan)
+                                            : training::full_selection(graph, options.loss);
   return {training::differentiate(graph, selection, {options.loss, options.accumulation}),
           recipe_of(options, training::plan_of(graph, selection))};
 }
@@ -61,18 +67,21 @@ Merged merged(const Model& model, const mcu::Checkpoint& checkpoint) {
   const int64_t outputs = graph.forward[graph.objective.output].size();
   const int64_t classes = checkpoint.header.classes;
   const int64_t added = classes - (outputs - options.spare_classes);
-  if (!checkpoint.header.is_for_same_model(mcu::checkpoint_header(graph, checkpoint.recipe)) || added < 0 || classes > outputs)
+  if (!checkpoint.header.is_for_same_model(mcu::checkpoint_header(graph, checkpoint.recipe)) ||
+      added < 0 || classes > outputs)
     refuse("the weights, scales or shapes differ");
 
   training::State state(graph.layout);
   std::ranges::copy(as_bytes(checkpoint.state), state.bytes().begin());
   Graph trained = training::trained_graph(graph, state);
-  if (classes < outputs) trained = training::with_more_classes(std::move(trained), classes - outputs);
+  if (classes < outputs)
+    trained = training::with_more_classes(std::move(trained), classes - outputs);
   Preprocessing settings = model.preprocessing();
   for (int64_t label = classes - added; label < classes && !settings.classes.empty(); ++label)
     settings.classes.push_back(fmt::format("class {}", label));
   settings.store_in(trained.metadata);
-  return {model_of(std::move(trained), model.options()), state.steps(), added, weights_sha256(state)};
+  return {model_of(std::move(trained), model.options()), state.steps(), added,
+          weights_sha256(state)};
 }
 
 }  // namespace
@@ -82,11 +91,15 @@ Export export_trainable(const Model& model, const Target& target, const Trainabl
   const auto [graph, recipe] = trainable_of(model, options);
   try {
     const mcu::Firmware firmware = mcu::plan_training(graph, target);
-    return write_export(firmware, mcu::with_learning(about(model, name), graph, firmware, {options.spare_classes, recipe}), folder);
+    return write_export(
+        firmware,
+        mcu::with_learning(about(model, name), graph, firmware, {options.spare_classes, recipe}),
+        folder);
   } catch (const BudgetError& error) {
     if (options.plan) throw;
     throw BudgetError(fmt::format("{}. Without a --plan every layer trains; `train --ram SIZE "
-                                  "--save-plan FILE` finds one that fits", error.what()),
+                                  "--save-plan FILE` finds one that fits",
+                                  error.what()),
                       error.least_bytes());
   }
 }
@@ -98,7 +111,9 @@ Merged merge_checkpoint(const Model& model, const std::filesystem::path& checkpo
     std::vector<firmware::CheckpointHeader> tried;
     // Flash may still hold a checkpoint of the firmware before, with a higher number.
     for (const mcu::Checkpoint& found : mcu::find_checkpoints(flash)) {
-      const auto is_same = [&](const firmware::CheckpointHeader& other) { return found.header.is_for_same_model(other); };
+      const auto is_same = [&](const firmware::CheckpointHeader& other) {
+        return found.header.is_for_same_model(other);
+      };
       if (std::ranges::any_of(tried, is_same)) continue;
       tried.push_back(found.header);
       try {

@@ -7,8 +7,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
-#include "mcu/training/plan.h"
 #include "mcu/training/device_learner.h"
+#include "mcu/training/plan.h"
 #include "passes/training/selection.h"
 #include "workflows/model_state.h"
 #include "workflows/train/results.h"
@@ -120,7 +120,8 @@ training::State run_epochs(const TrainingTask& task, const TrainingGraph& graph,
   const int64_t steps = course_options.steps;
   const auto host = cpu::host_learner(graph, task.model.state().engine_options());
   std::optional<mcu::DeviceLearner> device;
-  training::Learner* learner = options.emulates ? &device.emplace(graph, options.target) : host.get();
+  training::Learner* learner =
+      options.emulates ? &device.emplace(graph, options.target) : host.get();
   Course course(task, graph, course_options);
   DivergenceWatch watch(task, graph, course_options);
   training::State finished(graph.layout);
