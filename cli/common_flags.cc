@@ -21,8 +21,8 @@ void declare_isa(Flags& flags, std::optional<Isa>& isa) {
                    [&isa](const std::string& text) { isa = isa_named(text); });
 }
 
-void declare_threads(Flags& flags, int& threads, std::string help) {
-  flags.add_count("--threads", std::move(help), threads, kMostThreads);
+void declare_threads(Flags& flags, int& threads, const std::string& help) {
+  flags.add_count("--threads", help, threads, kMostThreads);
 }
 
 void declare_loss(Flags& flags, Loss& loss) {

@@ -14,7 +14,7 @@ namespace dunnock::cli {
 /// The MODEL argument.
 void declare_model(Flags& flags, std::filesystem::path& path);
 void declare_isa(Flags& flags, std::optional<Isa>& isa);
-void declare_threads(Flags& flags, int& threads, std::string help);
+void declare_threads(Flags& flags, int& threads, const std::string& help);
 void declare_loss(Flags& flags, Loss& loss);
 /// --mean, --resize, --classes and the rest, under a heading of their own. Declare them last.
 void declare_preprocessing(Flags& flags, Preprocessing& preprocessing);

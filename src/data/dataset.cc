@@ -30,8 +30,8 @@ Dataset Dataset::from_tensors(Tensor x, std::optional<Tensor> y) {
 
 Dataset Dataset::from_tensors(std::map<std::string, Tensor> tensors) {
   auto arrays = std::make_shared<std::map<std::string, data::Array>>();
-  for (auto& [name, tensor] : tensors)
-    (*arrays)[name] = data::Array::from_tensor(std::move(tensor));
+  for (auto& entry : tensors)
+    (*arrays)[entry.first] = data::Array::from_tensor(std::move(entry.second));
   const data::File file{.name = "the data", .kind = data::FileKind::kNpz, .arrays = arrays};
   return Dataset(std::make_shared<Contents>(Contents{file.name, {{file}}}));
 }

@@ -13,8 +13,7 @@ TEST(Table, ReadsTheSameHoweverItWasSaved) {
   for (const char* text : {
            "a,b,label\n1.5,-2000,cat\n3,4,dog\n5,6,cat\n",
            "1.5,-2e3,cat\n3,4,dog\n+5,6,cat",
-           "\xef\xbb\xbf"
-           "Label;a;b\r\ncat;1,5;-2.000\r\ndog;3;4\r\nCAT;5;6\r\n;;\r\n",
+           "\ufeffLabel;a;b\r\ncat;1,5;-2.000\r\ndog;3;4\r\nCAT;5;6\r\n;;\r\n",
            "sep=;\ra;b;kind\r1,5;\u22122 000;cat\r3;4;dog\r5;6;cat\r",
            "Pets, 2024\n\na\tb\tkind\ncm\tg\t\n1.5\t-2,000\tcat\n\n3\t4\tdog\n5\t6\tcat\n",
            "Pets,,,\n\"a\",\"b\",\"kind\",\n\"1.5\",\"-2,000\", cat ,\n3,4,\"dog\",\n5,6,cat,\n",

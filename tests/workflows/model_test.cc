@@ -70,6 +70,7 @@ TEST(Model, CopiesShareOneEngineThatThreadsMayRaceToCompile) {
   std::vector<std::vector<Tensor>> results(4);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (std::vector<Tensor>& result : results)
       threads.emplace_back([&, copy = model] { result = copy.run(test.inputs); });
   }

@@ -23,6 +23,7 @@ struct Taps {
   }
 
   static constexpr int kColumns = column(kPixelGroup - 1, kGroups - 1) + 1;
+  // NOLINTNEXTLINE(bugprone-branch-clone): the branches are alike only at some strides.
   static constexpr int kColumnStep = kSharesWords ? 2 : kAreBytes ? kStride : 1;
 };
 
