@@ -7,8 +7,8 @@
 namespace dunnock::cpu {
 namespace {
 
-/// What a fused step keeps of the wide tensor between its two layers. It fits a small L2 cache; bands
-/// that fit L1 were slower, for their narrow panels and short loops.
+/// What a fused step keeps of the wide tensor between its two layers. It fits a small L2 cache;
+/// bands that fit L1 were slower, for their narrow panels and short loops.
 constexpr int64_t kBandBytes = 96 << 10;
 
 /// A stage made ready for ElementKernels::depthwise.

@@ -320,8 +320,9 @@ DepthwiseCall Layer::pack_depthwise(const Kernels& kernels, ConstantPool& pool) 
     }
   }
   const int64_t pixel_bytes = kernels.lanes * (is_quantized ? 1 : sizeof(float));
- const std::span<std::byte> padding = pool.allocate<std::byte>((input.width + 2 * kPaddingPixels) * pixel_bytes);
-std::fill(padding.begin(), padding.end(), static_cast<std::byte>(input_zero_byte));
+  const std::span<std::byte> padding =
+      pool.allocate<std::byte>((input.width + 2 * kPaddingPixels) * pixel_bytes);
+  std::fill(padding.begin(), padding.end(), static_cast<std::byte>(input_zero_byte));
   return {.size = size,
           .stride = stride,
           .pad_top = static_cast<int32_t>(window.y.pad_before),

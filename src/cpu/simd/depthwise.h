@@ -34,15 +34,21 @@ struct Columns;
 template <>
 struct Columns<FloatElements> {
   using Mask = hn::Mask<decltype(kFloats)>;
-  static HWY_INLINE Mask mask(uint32_t inside) { return hn::FirstN(kFloats, (inside & 1) * kLanes); }
-  static HWY_INLINE Floats read(const std::byte* from, Mask mask) { return hn::IfThenElseZero(mask, load(kFloats, from)); }
+  static HWY_INLINE Mask mask(uint32_t inside) {
+    return hn::FirstN(kFloats, (inside & 1) * kLanes);
+  }
+  static HWY_INLINE Floats read(const std::byte* from, Mask mask) {
+    return hn::IfThenElseZero(mask, load(kFloats, from));
+  }
 };
 
 template <>
 struct Columns<ByteElements> {
   using Mask = WordMask;
   static HWY_INLINE Mask mask(uint32_t inside) { return word_mask(inside & 15); }
-  static HWY_INLINE ByteInputs read(const std::byte* from, Mask mask) { return ByteInputs(load_words(from, mask)); }
+  static HWY_INLINE ByteInputs read(const std::byte* from, Mask mask) {
+    return ByteInputs(load_words(from, mask));
+  }
 };
 
 template <typename Elements, int kSize, int kStride>
@@ -90,7 +96,8 @@ class Depthwise {
         const int x = HWY_MAX(0, HWY_MIN(next, width - kPixelGroup));
         Sums sums;
         accumulate(input_rows, x * kStride - call_.pad_left, weights, bias, sums);
-        std::byte* output = call_.output + block * call_.output_block_bytes + y * row_bytes + x * Elements::kPixelSize;
+        std::byte* output = call_.output + block * call_.output_block_bytes + y * row_bytes +
+                            x * Elements::kPixelSize;
         if (HWY_LIKELY(is_usual)) {
           DUNNOCK_UNROLL
           for (int row = 0; row < kRows; ++row) {
@@ -100,7 +107,8 @@ class Depthwise {
         }
         const StoredSums<Elements, kRows, kPixelGroup> stored(sums);
         for (int row = 0; row < rows; ++row) {
-          Elements::finish_stored(epilogue, stored.rows[row], output + row * row_bytes, HWY_MIN(kPixelGroup, width));
+          Elements::finish_stored(epilogue, stored.rows[row], output + row * row_bytes,
+                                  HWY_MIN(kPixelGroup, width));
         }
       }
     }
@@ -110,7 +118,8 @@ class Depthwise {
   HWY_INLINE void find_rows(int block, int y, const std::byte** rows) const {
     const int top = y * kStride - call_.pad_top;
     // Rows past the last that an output needs may not have been made yet.
-    const auto height = static_cast<uint32_t>(HWY_MIN(call_.input_height, (call_.end_row - 1) * kStride - call_.pad_top + kSize));
+    const auto height = static_cast<uint32_t>(
+        HWY_MIN(call_.input_height, (call_.end_row - 1) * kStride - call_.pad_top + kSize));
     const int64_t row_bytes = int64_t{call_.input_width} * Elements::kPixelSize;
     int64_t at = block * call_.input_block_bytes + (top - call_.input_first_row) * row_bytes;
     DUNNOCK_UNROLL
@@ -137,24 +146,31 @@ class Depthwise {
       if constexpr (kByteOffset != 0) add_row(zeros, weights, ky, zero_sums);
     }
     DUNNOCK_UNROLL
-    for (int pixel = 0; pixel < kPixelGroup; ++pixel) starts[pixel] = hn::Sub(starts[pixel], zero_sums[pixel]);
+    for (int pixel = 0; pixel < kPixelGroup; ++pixel)
+      starts[pixel] = hn::Sub(starts[pixel], zero_sums[pixel]);
   }
 
-  HWY_INLINE void accumulate(const std::byte* const* rows, int left, const std::byte* weights, Sum bias, Sums& sums) const {
-    const uint32_t inside = (~0U << HWY_MAX(0, -left)) & ((1U << HWY_MIN(31, call_.input_width - left)) - 1);
+  HWY_INLINE void accumulate(const std::byte* const* rows, int left, const std::byte* weights,
+                             Sum bias, Sums& sums) const {
+    const uint32_t inside =
+        (~0U << HWY_MAX(0, -left)) & ((1U << HWY_MIN(31, call_.input_width - left)) - 1);
     Sum starts[kPixelGroup] = {bias, bias, bias, bias};
     if constexpr (Elements::kAreBytes) {
       constexpr uint32_t kAllInside = (1U << ((kPixelGroup - 1) * kStride + kSize)) - 1;
-      if (HWY_UNLIKELY(zero_byte_ != 0 && (~inside & kAllInside) != 0)) add_side_padding(inside, weights, starts);
+      if (HWY_UNLIKELY(zero_byte_ != 0 && (~inside & kAllInside) != 0))
+        add_side_padding(inside, weights, starts);
     }
     DUNNOCK_UNROLL
-    for (int i = 0; i < kRows * kPixelGroup; ++i) sums[i / kPixelGroup][i % kPixelGroup] = starts[i % kPixelGroup];
+    for (int i = 0; i < kRows * kPixelGroup; ++i)
+      sums[i / kPixelGroup][i % kPixelGroup] = starts[i % kPixelGroup];
     typename Loader::Mask masks[Row::kColumns];
     DUNNOCK_UNROLL
-    for (int column = 0; column < Row::kColumns; column += Row::kColumnStep) masks[column] = Loader::mask(inside >> column);
+    for (int column = 0; column < Row::kColumns; column += Row::kColumnStep)
+      masks[column] = Loader::mask(inside >> column);
 
     // Much of a large window can lie above or below a small image, where it may add nothing.
-    const bool may_skip = kSize > 3 && zero_byte_ == 0 && (!Elements::kAreBytes || kByteOffset == 0);
+    const bool may_skip =
+        kSize > 3 && zero_byte_ == 0 && (!Elements::kAreBytes || kByteOffset == 0);
     const std::byte* skipped = may_skip ? call_.padding : nullptr;
     DUNNOCK_UNROLL
     for (int row = 0; row < kInputRows; ++row) {
@@ -162,7 +178,8 @@ class Depthwise {
       typename Elements::Inputs columns[Row::kColumns];
       DUNNOCK_UNROLL
       for (int column = 0; column < Row::kColumns; column += Row::kColumnStep) {
-        columns[column] = Loader::read(rows[row] + (left + column) * ptrdiff_t{Elements::kPixelSize}, masks[column]);
+        columns[column] = Loader::read(
+            rows[row] + (left + column) * ptrdiff_t{Elements::kPixelSize}, masks[column]);
       }
       DUNNOCK_UNROLL
       for (int output_row = 0; output_row < kRows; ++output_row) {
@@ -172,7 +189,7 @@ class Depthwise {
     }
   }
 
-HWY_INLINE void add_row(const typename Elements::Inputs* columns, const std::byte* weights,
+  HWY_INLINE void add_row(const typename Elements::Inputs* columns, const std::byte* weights,
                           int ky, typename Elements::Sum* sums) const {
     // Large windows have more weights than there are registers. Reloading beats spilling.
     if constexpr (kSize > 3) asm volatile("" : "+r"(weights));
@@ -190,7 +207,7 @@ HWY_INLINE void add_row(const typename Elements::Inputs* columns, const std::byt
 
   const DepthwiseCall call_;
   const int zero_byte_;
-typename Elements::Weights shared_weights_[kSize][2];
+  typename Elements::Weights shared_weights_[kSize][2];
 };
 
 template <typename Elements, int kSize>

@@ -37,6 +37,8 @@ HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   return Bytes(vqmovun_high_s16(vqmovun_s16(first), second));
 }
 
-HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) { return hn::And(inside, transpose_bytes(load(kBytes, pixels))); }
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
+  return hn::And(inside, transpose_bytes(load(kBytes, pixels)));
+}
 
 }  // namespace dunnock::cpu::neon

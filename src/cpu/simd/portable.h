@@ -50,6 +50,8 @@ HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
   return load(kBytes, bytes);
 }
 
-HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) { return hn::And(inside, transpose_bytes(load(kBytes, pixels))); }
+HWY_INLINE Ints load_words(const std::byte* pixels, WordMask inside) {
+  return hn::And(inside, transpose_bytes(load(kBytes, pixels)));
+}
 
 }  // namespace dunnock::cpu::portable
