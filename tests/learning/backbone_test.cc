@@ -30,9 +30,9 @@ mcu::DeviceRun measure(const Target& target) {
   Random random(0);
   for (int64_t i = 0; i < image.size(); ++i)
     image.set(i, static_cast<double>(i % 128 - 64 + random.integer(-20, 20)) / 128);
-  std::vector<mcu::DeviceLearner::Sample> samples;
-  for (int step = 0; step < static_cast<int>(seed_count(4)); ++step)
-    samples.push_back({{&image, 1}, {.label = step % 10, .rate = 1e-3F}});
+  std::vector<mcu::DeviceLearner::Sample> samples(seed_count(4));
+  for (int step = 0; step < std::ssize(samples); ++step)
+    samples[step] = {{&image, 1}, {.label = step % 10, .rate = 1e-3F}};
 
   mcu::DeviceLearner device(graph, target);
   EXPECT_TRUE(learn_alike(device, *cpu::host_learner(graph, {}), samples));
