@@ -9,12 +9,12 @@
 namespace dunnock {
 namespace {
 
-CodeRange range_of(DType dtype) {
+CodeRange range_of(DType dtype, bool is_four_bit = false) {
   switch (dtype) {
     case DType::kInt8:
-      return {INT8_MIN, INT8_MAX};
+      return is_four_bit ? CodeRange{-8, 7} : CodeRange{INT8_MIN, INT8_MAX};
     case DType::kUint8:
-      return {0, UINT8_MAX};
+      return {0, is_four_bit ? 15 : UINT8_MAX};
     case DType::kInt16:
       return {INT16_MIN, INT16_MAX};
     case DType::kInt32:
@@ -24,15 +24,35 @@ CodeRange range_of(DType dtype) {
   }
 }
 
-int32_t saturated_code(double code, DType dtype) {
-  const CodeRange range = range_of(dtype);
+std::string_view type_name(const Encoding& encoding) {
+  if (!encoding.is_four_bit) return name_of(encoding.dtype);
+  return encoding.dtype == DType::kInt8 ? "int4" : "uint4";
+}
+
+int32_t saturated_code(double code, DType dtype, bool is_four_bit = false) {
+  const CodeRange range = range_of(dtype, is_four_bit);
   if (!(code > range.lowest)) return range.lowest;
   return code < range.highest ? static_cast<int32_t>(code) : range.highest;
+}
+
+template <typename Visit>
+void for_each_with_block(const Shape& shape, const Encoding& encoding, Visit&& visit) {
+  const int64_t length = shape[encoding.axis];
+  const int64_t inner = extent(shape, encoding.axis + 1, shape.size());
+  int64_t element = 0;
+  for (int64_t block = 0; block < std::ssize(encoding.scales);) {
+    for (int64_t first = 0; first < length; first += encoding.block_size, block += inner) {
+      for (int64_t left = std::min(encoding.block_size, length - first); left > 0; --left) {
+        for (int64_t i = 0; i < inner; ++i) visit(element++, block + i);
+      }
+    }
+  }
 }
 
 /// Calls visit(element, channel), where the channel picks the scale.
 template <typename Visit>
 void for_each_with_channel(const Shape& shape, const Encoding& encoding, Visit&& visit) {
+  if (encoding.has_blocks()) return for_each_with_block(shape, encoding, visit);
   const int64_t count = element_count(shape);
   const int64_t run =
       encoding.is_per_axis() ? extent(shape, encoding.axis + 1, shape.size()) : count;
@@ -46,12 +66,13 @@ void for_each_with_channel(const Shape& shape, const Encoding& encoding, Visit&&
 }  // namespace
 
 int32_t Encoding::code(const Real& value, int64_t channel) const {
-  return saturated_code(nearest_step(value, scale(channel)) + zero_point(channel), dtype);
+  return saturated_code(nearest_step(value, scale(channel)) + zero_point(channel), dtype,
+                        is_four_bit);
 }
 
 int32_t Encoding::code_of_float(float value, int64_t channel) const {
   const double steps = std::nearbyint(value / scale(channel));
-  return saturated_code(steps + zero_point(channel), dtype);
+  return saturated_code(steps + zero_point(channel), dtype, is_four_bit);
 }
 
 CodeRange Encoding::codes(const Clamp& clamp) const {
@@ -59,12 +80,22 @@ CodeRange Encoding::codes(const Clamp& clamp) const {
 }
 
 std::string to_string(const Encoding& encoding) {
-  const std::string_view type = name_of(encoding.dtype);
+  const std::string_view type = type_name(encoding);
   if (!encoding.is_quantized()) return std::string(type);
+  if (encoding.has_blocks())
+    return fmt::format("{}(blocks of {} on axis {})", type, encoding.block_size, encoding.axis);
   if (encoding.is_per_axis()) {
     return fmt::format("{}({} scales on axis {})", type, encoding.scales.size(), encoding.axis);
   }
   return fmt::format("{}({},{})", type, encoding.scale(), encoding.zero_point());
+}
+
+Shape scale_shape(const Encoding& encoding, const Shape& shape) {
+  if (!encoding.is_per_axis()) return {};
+  if (!encoding.has_blocks()) return {shape[encoding.axis]};
+  Shape blocks = shape;
+  blocks[encoding.axis] = ceil_div(shape[encoding.axis], encoding.block_size);
+  return blocks;
 }
 
 void check_encoding(const Encoding& encoding, const Shape& shape) {
@@ -73,8 +104,9 @@ void check_encoding(const Encoding& encoding, const Shape& shape) {
            encoding.zero_points.size());
   }
   if (!encoding.is_quantized()) return;
-  if (encoding.is_per_axis() && (encoding.axis < 0 || encoding.axis >= std::ssize(shape) ||
-                                 shape[encoding.axis] != std::ssize(encoding.scales))) {
+  if (encoding.is_per_axis() &&
+      (encoding.axis < 0 || encoding.axis >= std::ssize(shape) ||
+       element_count(scale_shape(encoding, shape)) != std::ssize(encoding.scales))) {
     refuse("{} scales on axis {} do not fit the shape {}", encoding.scales.size(), encoding.axis,
            to_string(shape));
   }
@@ -83,10 +115,10 @@ void check_encoding(const Encoding& encoding, const Shape& shape) {
       refuse("a scale is {}, but scales must be finite and positive", scale);
     }
   }
-  const CodeRange range = range_of(encoding.dtype);
+  const CodeRange range = range_of(encoding.dtype, encoding.is_four_bit);
   for (const int32_t zero_point : encoding.zero_points) {
     if (zero_point < range.lowest || zero_point > range.highest) {
-      refuse("the zero point {} is outside {}", zero_point, name_of(encoding.dtype));
+      refuse("the zero point {} is outside {}", zero_point, type_name(encoding));
     }
   }
 }

@@ -29,17 +29,23 @@ struct CodeRange {
 /// without, each element stands for itself.
 struct Encoding {
   DType dtype = DType::kFloat32;
-  /// One for the tensor or, for a constant, one for each index along `axis`.
+  /// One for the tensor or, for a constant, one for each index along `axis` or for each block.
   std::vector<float> scales;
   std::vector<int32_t> zero_points;
   int axis = 0;
+  /// If not 0, each run of this many along `axis` has a scale, in the order of scale_shape().
+  int64_t block_size = 0;
+  /// Codes and zero points need four bits. Files and kernels pack them; a Tensor gives each a byte.
+  bool is_four_bit = false;
 
   static Encoding int8(float scale, int32_t zero_point) {
     return {DType::kInt8, {scale}, {zero_point}};
   }
 
   bool is_quantized() const { return !scales.empty(); }
+  /// True of blocks as well, which always come with several scales.
   bool is_per_axis() const { return scales.size() > 1; }
+  bool has_blocks() const { return block_size > 0; }
   float scale(int64_t channel = 0) const { return scales[is_per_axis() ? channel : 0]; }
   int32_t zero_point(int64_t channel = 0) const { return zero_points[is_per_axis() ? channel : 0]; }
 
@@ -51,11 +57,17 @@ struct Encoding {
   /// The codes that remain under a clamp.
   CodeRange codes(const Clamp& clamp = {}) const;
 
+  /// Whether each index on axis 0 has one scale, as a layer's weights need for integer sums.
+  bool is_scaled_by_row() const { return !is_per_axis() || (axis == 0 && !has_blocks()); }
+
   bool operator==(const Encoding&) const = default;
 };
 
-/// "float32", "int8(0.0235,-128)" or "int8(16 scales on axis 0)".
+/// "float32", "int8(0.0235,-128)", "int8(16 scales on axis 0)" or "int4(blocks of 32 on axis 1)".
 std::string to_string(const Encoding& encoding);
+
+/// The shape of the scales, and of the zero points, of a tensor of this shape.
+Shape scale_shape(const Encoding& encoding, const Shape& shape);
 
 /// Refuses scales that are not finite and positive, zero points outside the type, and a count of
 /// either that does not fit the shape.

@@ -25,7 +25,7 @@ void check_weights(const Graph& graph, const Node& node) {
   if (!weights.is_constant() || !bias.is_constant())
     refuse("its weights and bias must be constants");
   if (!graph[node.output].is_quantized()) return;
-  if (!weights.is_quantized() || (weights.encoding.is_per_axis() && weights.encoding.axis != 0)) {
+  if (!weights.is_quantized() || !weights.encoding.is_scaled_by_row()) {
     refuse("its weights are {}, but need one scale, or one for each output channel",
            to_string(weights.encoding));
   }

@@ -21,9 +21,7 @@ inline bool has_weights(const Node& node) { return node.is<Conv>() || node.is<De
 inline size_t operand_count(const Node& node) { return has_weights(node) ? 1 : node.inputs.size(); }
 
 /// Whether it has no scale, one, or one for each index on axis 0.
-inline bool is_scaled_by_row(const Value& weights) {
-  return !weights.encoding.is_per_axis() || weights.encoding.axis == 0;
-}
+inline bool is_scaled_by_row(const Value& weights) { return weights.encoding.is_scaled_by_row(); }
 
 /// Whether a quantized Conv or Dense can take the weights as they are.
 inline bool has_int8_rows(const Value& weights) {

@@ -11,7 +11,7 @@ namespace {
 
 /// Repeats each index of axis 0, with its scale.
 Value with_repeated_channels(const Value& constant, int64_t repeats) {
-  const bool keeps_codes = !constant.encoding.is_per_axis() || constant.encoding.axis == 0;
+  const bool keeps_codes = constant.encoding.is_scaled_by_row();
   const Tensor tensor =
       keeps_codes ? *constant.constant : dequantized(*constant.constant, constant.encoding);
   Encoding encoding = keeps_codes ? constant.encoding : Encoding{};
