@@ -53,6 +53,7 @@ void declare_preprocessing(Flags& flags, Preprocessing& preprocessing) {
   add("layout", "nchw|nhwc", "Where the channels are, if the input's shape leaves it open");
   add("raw", "TYPE", "What .bin files hold: float32, int8, int8:SCALE:ZERO...");
   add("hop", "ROWS", "From one window of a recording to the next (default: a window)");
+  add("sample-rate", "HZ", "The rate that WAV files must have (default: the first one's)");
   add("columns", "A,B,C", "CSV columns to read, by name or by position from 1");
   add("label-column", "NAME", "The CSV column that holds the classes");
   add("classes", "A,B,C|FILE", "The classes in the order of the model's outputs");

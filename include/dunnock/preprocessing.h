@@ -51,6 +51,8 @@ struct Preprocessing {
   std::optional<RawFormat> raw;
   /// Rows from one window of a recording to the next. By default, the window's length.
   std::optional<int> hop;
+  /// In hertz. WAV files of another rate are refused.
+  std::optional<int> sample_rate;
   /// The CSV columns to read, by name or by position from 1.
   std::vector<std::string> columns;
   /// The CSV column that holds each row's class, by name or by position from 1.

@@ -30,6 +30,7 @@ class Preprocessing(TypedDict, total=False):
     layout: Literal["nchw", "nhwc"]
     raw: str
     hop: int
+    sample_rate: int
     columns: Sequence[str | int]
     label_column: str | int
     classes: Sequence[str] | StrPath
@@ -62,6 +63,7 @@ def stored_preprocessing(model: _core.Model) -> Preprocessing:
         "std": numbers,
         "resize_to": int,
         "hop": int,
+        "sample_rate": int,
         "bgr": lambda text: text == "true",
     }
     settings = {name.replace("-", "_"): value for name, value in model.settings().items()}

@@ -33,6 +33,7 @@ void for_each_field(Visit&& visit, Settings&... settings) {
   visit("layout", settings.layout...);
   visit("raw", settings.raw...);
   visit("hop", settings.hop...);
+  visit("sample-rate", settings.sample_rate...);
   visit("columns", settings.columns...);
   visit("label-column", settings.label_column...);
   visit("classes", settings.classes...);
