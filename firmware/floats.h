@@ -51,8 +51,15 @@ struct Dequantized {
 namespace floats {
 
 inline float Abs(float x, float, float) { return fabsf(x); }
+inline float Acos(float x, float, float) { return acosf(x); }
+inline float Acosh(float x, float, float) { return acoshf(x); }
+inline float Asin(float x, float, float) { return asinf(x); }
+inline float Asinh(float x, float, float) { return asinhf(x); }
+inline float Atan(float x, float, float) { return atanf(x); }
+inline float Atanh(float x, float, float) { return atanhf(x); }
 inline float Ceil(float x, float, float) { return ceilf(x); }
 inline float Cos(float x, float, float) { return cosf(x); }
+inline float Cosh(float x, float, float) { return coshf(x); }
 inline float Elu(float x, float alpha, float) { return x < 0 ? alpha * expm1f(x) : x; }
 inline float Erf(float x, float, float) { return erff(x); }
 inline float Exp(float x, float, float) { return expf(x); }
@@ -69,17 +76,26 @@ inline float LeakyRelu(float x, float alpha, float) { return x < 0 ? alpha * x :
 inline float Log(float x, float, float) { return logf(x); }
 inline float Neg(float x, float, float) { return -x; }
 inline float Reciprocal(float x, float, float) { return 1 / x; }
+inline float Round(float x, float, float) { return nearbyintf(x); }
 inline float Sigmoid(float x, float, float) { return 1 / (1 + expf(-x)); }
+inline float Sign(float x, float, float) { return static_cast<float>((x > 0) - (x < 0)); }
 inline float Silu(float x, float, float) { return x / (1 + expf(-x)); }
 inline float Sin(float x, float, float) { return sinf(x); }
+inline float Sinh(float x, float, float) { return sinhf(x); }
 inline float Softplus(float x, float, float) { return (x < 0 ? 0 : x) + log1pf(expf(-fabsf(x))); }
 inline float Sqrt(float x, float, float) { return sqrtf(x); }
+inline float Tan(float x, float, float) { return tanf(x); }
 inline float Tanh(float x, float, float) { return tanhf(x); }
 
 inline float Add(float a, float b) { return a + b; }
 inline float Div(float a, float b) { return a / b; }
+inline float Fmod(float a, float b) { return fmodf(a, b); }
 inline float Max(float a, float b) { return a < b ? b : a; }
 inline float Min(float a, float b) { return b < a ? b : a; }
+inline float Mod(float a, float b) {
+  const float rest = fmodf(a, b);
+  return rest * b >= 0 ? rest : rest + b;
+}
 inline float Mul(float a, float b) { return a * b; }
 inline float Pow(float a, float b) { return powf(a, b); }
 inline float PRelu(float a, float b) { return a < 0 ? a * b : a; }

@@ -32,6 +32,14 @@ struct RunOptions {
 /// One of available_isas(), by its name in any letter case. Throws Error for another name.
 Isa isa_named(std::string_view name);
 
+/// Values for the sizes that a model's file leaves free, such as a height or a sequence's length.
+struct InputSizes {
+  /// Whole shapes, by the names of inputs. The name may be empty if the model has one input.
+  std::map<std::string, Shape> shapes;
+  /// Single sizes, by the names that the file gives them.
+  std::map<std::string, int64_t> dims;
+};
+
 class ModelState;
 
 /// A network that never changes. Copies are cheap and share their weights and compiled kernels,
@@ -62,6 +70,12 @@ class Model {
   /// batch of independent samples.
   void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
            const Progress& progress = {}) const;
+
+  /// Whether the file leaves a size other than the batch free. run() takes such sizes from its
+  /// inputs, and keeps a compiled plan for each. Saving and exporting need with_sizes() first.
+  bool has_free_sizes() const;
+  /// The model with its free sizes fixed. A free batch stays free.
+  Model with_sizes(const InputSizes& sizes) const;
 
   const RunOptions& options() const;
   Model with_options(const RunOptions& options) const;

@@ -22,6 +22,10 @@ bool has_independent_samples(const Graph& graph) {
   const auto keeps_samples_apart = [&](const Node& node) {
     // These keep the length of axis 0 in proportion, and yet mix what lies along it.
     if (node.is<Softmax>() && node.as<Softmax>()->axis == 0) return false;
+    if (node.is<Scatter>()) return false;
+    if (node.is<Lookup>() && !graph[node.inputs[0]].is_constant() &&
+        (node.as<Lookup>()->table_axis == 0 || !graph[node.inputs[1]].is_constant()))
+      return false;
     if (node.is<Concat>() && node.as<Concat>()->axis == 0) return false;
     if (node.is<Transpose>() && !node.as<Transpose>()->permutation.empty() &&
         node.as<Transpose>()->permutation[0] != 0)

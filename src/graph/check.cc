@@ -41,7 +41,7 @@ void check_node(const Graph& graph, const Node& node, const std::vector<bool>& i
     const Value& input = graph[id];
     if (!is_written[id]) refuse("it reads '{}' before anything writes it", input.name);
     if (input.is_constant()) check_value(input);
-    if (!input.is_constant() && !node.is<Identity>() &&
+    if (!input.is_constant() && !node.is<Identity>() && !node.is<TopIndices>() &&
         input.is_quantized() != output.is_quantized()) {
       refuse("its input is {} but its output is {}", to_string(input.encoding),
              to_string(output.encoding));

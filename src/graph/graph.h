@@ -11,12 +11,14 @@
 #include "graph/ops/linear.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reduction.h"
+#include "graph/ops/selection.h"
 #include "graph/ops/softmax.h"
 
 namespace dunnock {
 
-using Op = std::variant<Identity, Unary, Binary, Conv, Dense, MatMul, Pool, Reduce, Softmax,
-                        Reshape, Transpose, Slice, Gather, Concat, Pad>;
+using Op =
+    std::variant<Identity, Unary, Binary, Conv, Dense, MatMul, Pool, Reduce, Softmax, Reshape,
+                 Transpose, Slice, Gather, Concat, Pad, Select, Lookup, Scatter, TopIndices>;
 
 /// An index into Graph::values.
 using ValueId = int;
@@ -30,6 +32,11 @@ struct Value {
 
   bool is_constant() const { return constant != nullptr; }
   bool is_quantized() const { return encoding.is_quantized(); }
+  /// Whether its elements are integers or bools that stand for themselves.
+  bool is_plain_integer() const {
+    return !is_quantized() && encoding.dtype != DType::kFloat32 &&
+           encoding.dtype != DType::kFloat16;
+  }
   int64_t size() const { return element_count(shape); }
   int64_t bytes() const { return size() * static_cast<int64_t>(size_of(encoding.dtype)); }
 };

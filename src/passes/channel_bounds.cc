@@ -111,14 +111,7 @@ void bound_channelwise(const Graph& graph, const Node& node, BoundsByValue& boun
 }
 
 /// A channel that no one needs may be left to compute anything finite, so these stop the analysis.
-bool may_overflow(const Node& node) {
-  if (const Binary* binary = node.as<Binary>())
-    return binary->function == Binary::kDiv || binary->function == Binary::kPow;
-  const Unary* unary = node.as<Unary>();
-  return unary != nullptr &&
-         (unary->function == Unary::kExp || unary->function == Unary::kLog ||
-          unary->function == Unary::kReciprocal || unary->function == Unary::kSqrt);
-}
+bool may_overflow(const Node& node) { return kind_of_function(node) == FunctionFacts::kUnbounded; }
 
 bool works_along_other_axes(const Graph& graph, const Node& node, int last) {
   if (const Reshape* reshape = node.as<Reshape>())

@@ -17,6 +17,8 @@ Window* window_of(Node& node) {
   return node.is<Pool>() ? &node.as<Pool>()->window : nullptr;
 }
 
+bool broadcasts(const Node& node) { return node.is<Binary>() || node.is<Select>(); }
+
 /// The transpose of an image into the other layout.
 std::vector<int> order_to_leave(Layout layout) {
   return layout == Layout::kChannelsFirst ? std::vector{0, 2, 3, 1} : std::vector{0, 3, 1, 2};
@@ -31,7 +33,7 @@ class AxisRenamer {
   bool operator()(Operator& op) const {
     if constexpr (requires { op.axis; }) return rename(op.axis);
     return std::is_same_v<Operator, Identity> || std::is_same_v<Operator, Unary> ||
-           std::is_same_v<Operator, Binary>;
+           std::is_same_v<Operator, Binary> || std::is_same_v<Operator, Select>;
   }
 
   /// Rows that do not lie together are slow, which only an image's other layers can make up for.
@@ -125,7 +127,7 @@ class LayoutSetter {
     bool do_agree = true;
     for (const ValueId input : node.inputs) {
       if (graph_[input].is_constant()) continue;
-      if (node.is<Binary>() && !views_.have_same_shape(input, node.output)) continue;
+      if (broadcasts(node) && !views_.have_same_shape(input, node.output)) continue;
       View view = views_.of(input);
       if (view.is_image) return view;
       do_agree = do_agree && (!lead || lead->axes == view.axes);
@@ -146,7 +148,7 @@ class LayoutSetter {
       view.axes.insert(view.axes.begin(), lead.axes.size() - view.axes.size(), View::kNew);
       view = view.permuted(stored_order);
       // Broadcasting supplies leading axes.
-      while (node.is<Binary>() && graph_[input].is_constant() && !view.axes.empty() &&
+      while (broadcasts(node) && graph_[input].is_constant() && !view.axes.empty() &&
              (view.axes[0] == View::kNew || graph_[view.stored].shape[view.axes[0]] == 1)) {
         view.axes.erase(view.axes.begin());
       }

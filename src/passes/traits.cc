@@ -22,6 +22,11 @@ bool selects_values(const Node& node) {
          node.is<Gather>() || node.is<Pad>();
 }
 
+FunctionFacts::Kind kind_of_function(const Node& node) {
+  if (const Unary* unary = node.as<Unary>()) return unary->facts().kind;
+  return node.is<Binary>() ? node.as<Binary>()->facts().kind : FunctionFacts::kGentle;
+}
+
 bool is_plain(const Graph& graph, const Node& node) {
   return node.clamp.is_open() && graph[node.inputs[0]].encoding == graph[node.output].encoding;
 }

@@ -37,6 +37,9 @@ bool is_dequantize(const Graph& graph, const Node* node);
 /// values, such as quantizing, may then come before the node or after it.
 bool selects_values(const Node& node);
 
+/// That of a Unary or a Binary. Any other node is gentle.
+FunctionFacts::Kind kind_of_function(const Node& node);
+
 /// Whether it neither clamps nor changes the encoding.
 bool is_plain(const Graph& graph, const Node& node);
 

@@ -39,26 +39,35 @@ struct OperatorEmitter {
     return emitter.node(type, inputs, std::move(attributes));
   }
 
+  /// ONNX's Mod has this only for integers.
+  std::string floored_rest() {
+    const std::string rest = emit("Mod", {{"fmod", int64_t{1}}});
+    const std::string product = emitter.node("Mul", {rest, inputs[1]});
+    const std::string is_across = emitter.node("Less", {product, emitter.scalar(0, dtype)});
+    return emitter.node("Where", {is_across, emitter.node("Add", {rest, inputs[1]}), rest});
+  }
+
   std::string operator()(const Identity&) { return inputs[0]; }
 
   std::string operator()(const Unary& op) {
     switch (op.function) {
-      case Unary::kElu:
-      case Unary::kLeakyRelu:
-        return emit(op.name(), {{"alpha", op.alpha}});
-      case Unary::kHardSigmoid:
-        return emit(op.name(), {{"alpha", op.alpha}, {"beta", op.beta}});
       case Unary::kGeluTanh:
         return emit("Gelu", {{"approximate", std::string("tanh")}});
       case Unary::kSilu:
         inputs.push_back(emit("Sigmoid"));
         return emit("Mul");
       default:
-        return emit(op.name());
+        Attributes attributes;
+        const Unary defaults = Unary::all()[op.function];
+        if (defaults.alpha != 0) attributes["alpha"] = op.alpha;
+        if (defaults.beta != 0) attributes["beta"] = op.beta;
+        return emit(op.name(), std::move(attributes));
     }
   }
 
   std::string operator()(const Binary& op) {
+    if (op.function == Binary::kFmod) return emit("Mod", {{"fmod", int64_t{1}}});
+    if (op.function == Binary::kMod && dtype == DType::kFloat32) return floored_rest();
     // ONNX broadcasts the slope to the input, and not the other way.
     if (op.function == Binary::kPRelu && input_shape != output_shape) {
       inputs[0] = emitter.node("Expand", {inputs[0], emitter.node("Shape", {inputs[1]})});
@@ -128,12 +137,35 @@ struct OperatorEmitter {
     if (op.value != 0) inputs.push_back(emitter.scalar(op.value, dtype));
     return emit("Pad");
   }
+
+  std::string operator()(const Select&) { return emit("Where"); }
+
+  std::string operator()(const Lookup& op) {
+    return emit("Gather", {{"axis", int64_t{op.table_axis}}});
+  }
+
+  std::string operator()(const Scatter& op) {
+    inputs[1] = emitter.node("Unsqueeze", {inputs[1], emitter.integers({-1})});
+    return emit("ScatterND", {{"reduction", std::string(op.merge_name())}});
+  }
+
+  std::string operator()(const TopIndices& op) {
+    Attributes attributes = {{"axis", int64_t{op.axis}}};
+    if (op.count == 1) return emit(op.name(), std::move(attributes));
+    attributes["largest"] = int64_t{op.takes_largest};
+    inputs.push_back(emitter.integers({op.count}));
+    emit("TopK", std::move(attributes));
+    std::vector<std::string>& outputs = emitter.model.nodes.back().outputs;
+    outputs.push_back(emitter.tensor_names.claim(outputs[0] + "/indices"));
+    return emitter.node("Identity", {outputs[1]});
+  }
 };
 
 bool needs_newer_opset(const Node& node) {
   if (const Unary* unary = node.as<Unary>()) {
-    return unary->function == Unary::kGelu || unary->function == Unary::kGeluTanh;
+    return unary->facts().opset > kUsualOpset || unary->function == Unary::kGeluTanh;
   }
+  if (const Scatter* scatter = node.as<Scatter>()) return scatter->merge >= Scatter::kMax;
   const Pool* pool = node.as<Pool>();
   return pool != nullptr && pool->reduction == Reduction::kMean && is_dilated(pool->window);
 }

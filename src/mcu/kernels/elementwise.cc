@@ -189,7 +189,8 @@ Lowering lower(const Binary& op, const Site& site) {
     Walk walk = pairing(site, site.operand(0), site.operand(1),
                         fmt::format("FloatBinary<Self, floats::{}>", op.name()));
     finish_floats(site, "", walk.kernel);
-    if (op.function == Binary::kPow) allow_math_library(op.name(), walk.kernel);
+    if (op.facts().kind == FunctionFacts::kUnbounded && op.function != Binary::kDiv)
+      allow_math_library(op.name(), walk.kernel);
     return lower_walks(site, {walk});
   }
   const size_t varying = site.input(0).is_constant() ? 1 : 0;

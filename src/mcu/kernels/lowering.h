@@ -53,6 +53,10 @@ Lowering lower(const Slice& op, const Site& site);
 Lowering lower(const Gather& op, const Site& site);
 Lowering lower(const Concat& op, const Site& site);
 Lowering lower(const Pad& op, const Site& site);
+Lowering lower(const Select& op, const Site& site);
+Lowering lower(const Lookup& op, const Site& site);
+Lowering lower(const Scatter& op, const Site& site);
+Lowering lower(const TopIndices& op, const Site& site);
 
 /// For a node of which interleaves_planes() holds. It leaves its output where its input was.
 Lowering lower_in_place(const Site& site);

@@ -21,14 +21,8 @@ bool is_layer(const Node& node) { return has_weights(node) || node.is<MatMul>();
 
 /// Whether a step of its input can be a great change in its output.
 bool is_ill_conditioned(const Graph& graph, const Node& node) {
-  if (const Binary* binary = node.as<Binary>()) {
-    return binary->function == Binary::kPow ||
-           (binary->function == Binary::kDiv && !graph[node.inputs[1]].is_constant());
-  }
-  constexpr Unary::Function kSteep[] = {Unary::kCeil,  Unary::kCos, Unary::kExp,
-                                        Unary::kFloor, Unary::kLog, Unary::kReciprocal,
-                                        Unary::kSin,   Unary::kSqrt};
-  return node.is<Unary>() && std::ranges::count(kSteep, node.as<Unary>()->function) > 0;
+  if (node.op == Op{Binary{Binary::kDiv}} && graph[node.inputs[1]].is_constant()) return false;
+  return kind_of_function(node) != FunctionFacts::kGentle;
 }
 
 class NodeChooser {

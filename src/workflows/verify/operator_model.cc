@@ -40,16 +40,13 @@ std::vector<Node> default_nodes(const Shape& input) {
        {Reduction::kMean, Reduction::kSum, Reduction::kMax, Reduction::kMin}) {
     ops.emplace_back(Reduce{kind, input.size() == 4 ? std::vector{1, 2} : std::vector{last}});
   }
-  for (int function = 0; function <= Binary::kSub; ++function) {
-    ops.emplace_back(Binary{static_cast<Binary::Function>(function)});
-  }
-  for (int function = 0; function <= Unary::kTanh; ++function) {
-    Unary unary{static_cast<Unary::Function>(function)};
-    if (function == Unary::kElu) unary.alpha = 1;
-    if (function == Unary::kLeakyRelu) unary.alpha = 0.01F;
-    if (function == Unary::kHardSigmoid) unary = {unary.function, 0.2F, 0.5F};
-    ops.emplace_back(unary);
-  }
+  const auto add_arithmetic = [&](const auto& functions) {
+    for (const auto& op : functions) {
+      if (op.facts().kind != FunctionFacts::kPredicate) ops.emplace_back(op);
+    }
+  };
+  add_arithmetic(Binary::all());
+  add_arithmetic(Unary::all());
   std::vector<Node> nodes = {{.name = "Requantize", .op = Identity{}},
                              {.name = "Relu", .op = Identity{}, .clamp = {.min = 0}}};
   for (const Op& op : ops) {
