@@ -27,6 +27,13 @@ TEST_P(Operator, FloatIsWithinTheTolerance) {
 INSTANTIATE_TEST_SUITE_P(Random, Operator, ::testing::ValuesIn(kOperatorFamilies),
                          [](const auto& test) { return std::string(test.param); });
 
+TEST(Selection, AgreesWithTheReference) {
+  for (const std::string_view family : kSelectionFamilies) {
+    for (uint64_t seed = 0; seed < seed_count(30); ++seed)
+      ASSERT_TRUE(engine_agrees(random_selection(family, seed))) << family << " seed " << seed;
+  }
+}
+
 TEST(Network, Int8GivesTheReferenceBytes) {
   for (uint64_t seed = 0; seed < seed_count(80); ++seed) {
     ASSERT_TRUE(engine_agrees(random_network(seed))) << "seed " << seed;

@@ -35,6 +35,8 @@ TEST(RandomCases, NetworksHoldEveryOperatorAndMostlyUseTheirCodes) {
     for (const Node& node : test.graph.nodes) operators.insert(node.op.index());
     varied += is_varied(run_reference(test.graph, test.inputs).back()) ? 1 : 0;
   }
+  for (const std::string_view family : kSelectionFamilies)
+    operators.insert(random_selection(family, 0).graph.nodes.back().op.index());
   EXPECT_EQ(operators.size(), std::variant_size_v<Op>);
   EXPECT_GE(varied, 65);
 }

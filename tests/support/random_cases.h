@@ -41,6 +41,13 @@ constexpr std::array<std::string_view, 17> kOperatorFamilies = {
 /// One node of a family in kOperatorFamilies.
 Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& options = {});
 
+/// The operators that choose by values at run time, and arithmetic on plain integers. They have no
+/// quantized form.
+constexpr std::array<std::string_view, 5> kSelectionFamilies = {"Select", "Lookup", "Scatter",
+                                                                "TopIndices", "Integers"};
+
+Case random_selection(std::string_view family, uint64_t seed);
+
 /// A stem, a few blocks and one or more heads. No node mixes the samples of a batch.
 Case random_network(uint64_t seed, const CaseOptions& options = {});
 

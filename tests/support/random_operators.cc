@@ -63,34 +63,49 @@ ValueId identity_case(CaseBuilder& build) {
   return build.node(Identity{}, {x}, clamp, build.chance(0.5) ? Encoding{} : some_encoding());
 }
 
+/// A function whose results are numbers.
+template <typename Operator>
+Operator some_arithmetic(CaseBuilder& build) {
+  std::vector<Operator> ops = Operator::all();
+  std::erase_if(ops, [](const auto& op) { return op.facts().kind == FunctionFacts::kPredicate; });
+  return ops[build.integer(0, std::ssize(ops) - 1)];
+}
+
+/// Where the function is finite and not too steep.
+Interval domain_of(const Unary& op) {
+  if (op.function == Unary::kExp || op.facts().kind != FunctionFacts::kUnbounded) return {-6, 6};
+  if (!std::isfinite(op.apply(0.5).rounded())) return {1.2, 4};
+  return std::isfinite(op.apply(2).rounded()) && op.function != Unary::kTan ? kPositive
+                                                                            : Interval{-0.9, 0.9};
+}
+
 ValueId unary_case(CaseBuilder& build) {
-  Unary op{static_cast<Unary::Function>(build.integer(0, Unary::kTanh))};
+  auto op = some_arithmetic<Unary>(build);
   if (op.function == Unary::kElu || op.function == Unary::kLeakyRelu) {
     op.alpha = build.pick({0.01F, 0.5F, 1.0F});
   }
   if (op.function == Unary::kHardSigmoid) op = {op.function, build.pick({0.2F, 1.0F / 6}), 0.5F};
-  const bool needs_positive = op.function == Unary::kLog || op.function == Unary::kSqrt ||
-                              op.function == Unary::kReciprocal;
-  const ValueId x = build.input(some_shape(build), needs_positive ? kPositive : Interval{-6, 6});
+  const ValueId x = build.input(some_shape(build), domain_of(op));
   return build.node(op, {x}, build.chance(0.2) ? build.some_clamp() : Clamp{});
 }
 
 ValueId binary_case(CaseBuilder& build) {
-  const Binary op{build.chance(0.5)
-                      ? build.pick({Binary::kAdd, Binary::kAdd, Binary::kMul})
-                      : static_cast<Binary::Function>(build.integer(0, Binary::kSub))};
+  const Binary op = build.chance(0.5)
+                        ? Binary{build.pick({Binary::kAdd, Binary::kAdd, Binary::kMul})}
+                        : some_arithmetic<Binary>(build);
+  const bool divides = op.facts().kind == FunctionFacts::kUnbounded && op.function != Binary::kPow;
   const Shape whole = some_shape(build);
   const std::array shapes = {build.chance(0.8) ? whole : some_broadcast(build, whole),
                              build.chance(0.5) ? whole : some_broadcast(build, whole)};
   const std::array intervals = {op.function == Binary::kPow ? kPositive : Interval{},
-                                op.function == Binary::kDiv ? kPositive : Interval{}};
+                                divides ? kPositive : Interval{}};
   const int constant_side = build.pick({-1, -1, -1, -1, 0, 1, 1});
   std::vector<ValueId> inputs(2);
   for (const int side : {0, 1}) {
     inputs[side] = side == constant_side ? build.constant(shapes[side], intervals[side])
                                          : build.input(shapes[side], intervals[side]);
   }
-  if (constant_side < 0 && op.function != Binary::kDiv && build.chance(0.05)) {
+  if (constant_side < 0 && !divides && build.chance(0.05)) {
     build.graph.inputs.pop_back();
     inputs[1] = inputs[0];
   }
@@ -242,7 +257,81 @@ ValueId pad_case(CaseBuilder& build) {
   return build.moved(op, {build.input(shape)});
 }
 
+/// An input of plain integers or bools.
+ValueId integer_input(CaseBuilder& build, DType dtype, const Shape& shape, int64_t lowest,
+                      int64_t highest) {
+  Tensor tensor(dtype, shape);
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    tensor.set(i, static_cast<double>(build.integer(lowest, highest)));
+  return build.input(std::move(tensor), {dtype});
+}
+
+ValueId index_input(CaseBuilder& build, const Shape& shape, int64_t size) {
+  return integer_input(build, build.pick({DType::kInt32, DType::kInt64}), shape, -size, size - 1);
+}
+
+ValueId select_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  const ValueId x = build.input(shape);
+  const ValueId y = build.input(some_broadcast(build, shape));
+  const ValueId condition =
+      build.chance(0.5) ? integer_input(build, DType::kBool, some_broadcast(build, shape), 0, 1)
+                        : build.node(Binary{Binary::kLess}, {x, y}, {}, Encoding{DType::kBool});
+  const ValueId other = build.chance(0.5) ? y : build.constant(some_broadcast(build, shape));
+  return build.node(Select{}, {condition, x, other}, {}, Encoding{});
+}
+
+ValueId lookup_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  const int axis = some_axis(build, shape);
+  const ValueId table = build.chance(0.5) ? build.constant(shape) : build.input(shape);
+  const ValueId indices = index_input(build, {2, build.integer(1, 3)}, shape[axis]);
+  return build.node(Lookup{axis}, {table, indices}, {}, Encoding{});
+}
+
+ValueId scatter_case(CaseBuilder& build) {
+  Shape shape = some_shape(build);
+  const ValueId table = build.input(shape);
+  const Scatter op{static_cast<Scatter::Merge>(build.integer(0, Scatter::kMin))};
+  // Other runtimes replace a row that is named twice in any order.
+  const int64_t count = op.merge == Scatter::kReplace ? 1 : 3;
+  const ValueId indices = integer_input(build, DType::kInt64, {count}, -shape[0], shape[0] - 1);
+  shape[0] = count;
+  return build.node(op, {table, indices, build.input(shape)}, {}, Encoding{});
+}
+
+ValueId top_indices_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  const int axis = some_axis(build, shape);
+  const TopIndices op{axis, build.chance(0.5) ? 1 : build.integer(1, shape[axis]),
+                      build.chance(0.5)};
+  return build.node(op, {build.input(shape)}, {}, Encoding{DType::kInt64});
+}
+
+ValueId integer_case(CaseBuilder& build) {
+  const Shape shape = some_shape(build);
+  const DType dtype = build.pick({DType::kInt32, DType::kInt64});
+  const ValueId a = integer_input(build, dtype, shape, -1000, 1000);
+  const ValueId b = integer_input(build, dtype, some_broadcast(build, shape), 1, 30);
+  const Binary op{build.pick({Binary::kAdd, Binary::kDiv, Binary::kMod, Binary::kMul})};
+  const ValueId result = build.node(op, {a, b}, {}, Encoding{dtype});
+  const ValueId joined =
+      build.node(Concat{some_axis(build, shape)}, {result, a}, {}, Encoding{dtype});
+  return build.node(Identity{}, {joined}, {},
+                    Encoding{build.pick({DType::kFloat32, DType::kInt32})});
+}
+
 }  // namespace
+
+Case random_selection(std::string_view family, uint64_t seed) {
+  // In the order of kSelectionFamilies.
+  constexpr std::array kCases = {select_case, lookup_case, scatter_case, top_indices_case,
+                                 integer_case};
+  static_assert(kCases.size() == kSelectionFamilies.size());
+  const size_t index = std::ranges::find(kSelectionFamilies, family) - kSelectionFamilies.begin();
+  CaseBuilder build(seed * 64 + index, {.quantized = false, .max_elements = 2000});
+  return build.finish({kCases.at(index)(build)});
+}
 
 Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& options) {
   // In the order of kOperatorFamilies.
@@ -251,7 +340,8 @@ Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& 
       dense_case,     matmul_case, pool_case,   reduce_case, softmax_case,   reshape_case,
       transpose_case, slice_case,  gather_case, concat_case, pad_case};
   static_assert(kCases.size() == kOperatorFamilies.size());
-  static_assert(kCases.size() == std::variant_size_v<Op> + 2, "a new operator needs a family");
+  static_assert(kCases.size() + kSelectionFamilies.size() == std::variant_size_v<Op> + 3,
+                "a new operator needs a family");
   const size_t index = std::find(kOperatorFamilies.begin(), kOperatorFamilies.end(), family) -
                        kOperatorFamilies.begin();
   CaseBuilder build(seed * 64 + index, options);
