@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "graph/print.h"
+#include "graph/recurrent_layers.h"
 
 namespace dunnock {
 namespace {
@@ -41,7 +42,7 @@ void check_node(const Graph& graph, const Node& node, const std::vector<bool>& i
     const Value& input = graph[id];
     if (!is_written[id]) refuse("it reads '{}' before anything writes it", input.name);
     if (input.is_constant()) check_value(input);
-    if (!input.is_constant() && !node.is<Identity>() && !node.is<TopIndices>() &&
+    if (!input.is_constant() && !node.is<Identity>() && !node.is<TopIndices>() && !node.is<Recurrent>() &&
         input.is_quantized() != output.is_quantized()) {
       refuse("its input is {} but its output is {}", to_string(input.encoding),
              to_string(output.encoding));
@@ -56,6 +57,7 @@ void check_node(const Graph& graph, const Node& node, const std::vector<bool>& i
   if (!(node.clamp.min <= node.clamp.max))
     refuse("it clamps to the empty range {},{}", node.clamp.min, node.clamp.max);
   if (node.is<Conv>() || node.is<Dense>()) check_weights(graph, node);
+  if (node.is<Recurrent>()) check_recurrent(graph, node);
 }
 
 }  // namespace

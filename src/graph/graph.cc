@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace dunnock {
@@ -89,6 +91,15 @@ Graph extract(const Graph& graph, std::span<const int> nodes) {
 int64_t mac_count(const Graph& graph, const Node& node) {
   const int64_t outputs = graph[node.output].size();
   if (node.is<MatMul>()) return outputs * graph[node.inputs[0]].shape.back();
+  if (const Recurrent* op = node.as<Recurrent>()) {
+    // A layer's work is counted once, whichever of its nodes are there.
+    const auto is_same_layer = [&](const Node& other) { return other.inputs == node.inputs; };
+    const auto first = std::ranges::find_if(graph.nodes, is_same_layer);
+    if (first != graph.nodes.end() && first->op != Op(*op)) return 0;
+    return extent(graph[node.inputs[Recurrent::kSteps]].shape, 0, 2) *
+           (graph[node.inputs[Recurrent::kInputWeights]].size() +
+            graph[node.inputs[Recurrent::kHiddenWeights]].size());
+  }
   if (!node.is<Conv>() && !node.is<Dense>()) return 0;
   const Shape& weights = graph[node.inputs[1]].shape;
   return outputs * extent(weights, 1, weights.size());

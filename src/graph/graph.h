@@ -10,6 +10,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/linear.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/recurrent.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/selection.h"
 #include "graph/ops/softmax.h"
@@ -18,7 +19,7 @@ namespace dunnock {
 
 using Op =
     std::variant<Identity, Unary, Binary, Conv, Dense, MatMul, Pool, Reduce, Softmax, Reshape,
-                 Transpose, Slice, Gather, Concat, Pad, Select, Lookup, Scatter, TopIndices>;
+                 Transpose, Slice, Gather, Concat, Pad, Select, Lookup, Scatter, TopIndices, Recurrent>;
 
 /// An index into Graph::values.
 using ValueId = int;
@@ -76,6 +77,9 @@ struct Graph {
   /// 1 after import, and with_batch() gives another.
   bool has_free_batch = false;
   std::map<std::string, std::string> metadata;
+  /// State that lasts between the calls of a stream. For each tensor here, one of the last inputs
+  /// starts as that tensor, and then takes what the matching one of the last outputs gave.
+  std::vector<std::shared_ptr<const Tensor>> first_state;
 
   Value& operator[](ValueId id) { return values[id]; }
   const Value& operator[](ValueId id) const { return values[id]; }

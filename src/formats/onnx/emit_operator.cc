@@ -102,6 +102,8 @@ struct OperatorEmitter {
     return emit("Softmax", {{"axis", int64_t{op.axis}}});
   }
 
+  std::string operator()(const Recurrent&) { refuse("a recurrent layer cannot be saved"); }
+
   std::string operator()(const Reshape& op) {
     inputs.push_back(emitter.integers(op.shape));
     const bool is_empty = std::count(op.shape.begin(), op.shape.end(), 0) > 0;

@@ -47,6 +47,7 @@ Lowering lower(const MatMul& op, const Site& site);
 Lowering lower(const Pool& op, const Site& site);
 Lowering lower(const Reduce& op, const Site& site);
 Lowering lower(const Softmax& op, const Site& site);
+Lowering lower(const Recurrent& op, const Site& site);
 Lowering lower(const Reshape& op, const Site& site);
 Lowering lower(const Transpose& op, const Site& site);
 Lowering lower(const Slice& op, const Site& site);
