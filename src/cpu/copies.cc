@@ -6,22 +6,28 @@
 namespace dunnock::cpu {
 namespace {
 
+template <typename Visit>
+void for_each_copied_run(const Copy& copy, const std::byte* from, std::byte* to, Visit visit) {
+  if (copy.from_offsets != nullptr) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < copy.count; ++i)
+      visit(from + copy.from_offsets[i], to + i * copy.to_stride);
+    return;
+  }
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < copy.count; ++i)
+    visit(from + i * copy.from_stride, to + i * copy.to_stride);
+}
+
 /// Runs of kBytes to 2 * kBytes, as one move or two that overlap. A call would cost more.
 template <int kBytes>
 void copy_short_runs(Copy copy, const std::byte* from, std::byte* to) {
   for (const int64_t start : {int64_t{0}, copy.bytes - kBytes}) {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < copy.count; ++i) {
-      std::memcpy(to + start + i * copy.to_stride, from + start + i * copy.from_stride, kBytes);
-    }
+    for_each_copied_run(
+        copy, from + start, to + start,
+        [](const std::byte* run, std::byte* target) { std::memcpy(target, run, kBytes); });
     if (copy.bytes == kBytes) return;
   }
-}
-
-/// Half of a channel shuffle. With the strides known, the compiler vectorizes it.
-void copy_every_other_byte(int64_t count, const std::byte* __restrict from,
-                           std::byte* __restrict to) {
-  for (int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
 }
 
 template <int kBytes = 64>
@@ -30,13 +36,16 @@ void run_copy(const Copy& copy, const std::byte* from, std::byte* to) {
   if constexpr (kBytes > 1) run_copy<kBytes / 2>(copy, from, to);
 }
 
+}  // namespace
+
 void add_copy(Copy copy, Copies& copies) {
+  if (copy.pick != nullptr) return copies.push_back(copy);
   if (copy.from_stride == copy.bytes && copy.to_stride == copy.bytes) {
     copy.bytes *= std::exchange(copy.count, 1);
   }
   if (copy.bytes == 0 || copy.count == 0) return;
   Copy* last = copies.empty() ? nullptr : &copies.back();
-  if (last != nullptr && last->count == 1 && copy.count == 1 &&
+  if (last != nullptr && last->pick == nullptr && last->count == 1 && copy.count == 1 &&
       last->from + last->bytes == copy.from && last->to + last->bytes == copy.to) {
     last->bytes += copy.bytes;
     return;
@@ -44,36 +53,17 @@ void add_copy(Copy copy, Copies& copies) {
   copies.push_back(copy);
 }
 
-}  // namespace
-
 void run_copies(const Copies& copies, const std::byte* from, std::byte* to) {
   for (const Copy& copy : copies) {
-    if (copy.bytes == 1 && copy.to_stride == 1 && copy.from_stride == 2) {
-      copy_every_other_byte(copy.count, from + copy.from, to + copy.to);
-      continue;
-    }
-    if (copy.bytes < 128) {
+    if (copy.pick != nullptr) {
+      copy.pick(copy, from + copy.from, to + copy.to);
+    } else if (copy.bytes < 128) {
       run_copy(copy, from + copy.from, to + copy.to);
-      continue;
+    } else {
+      for_each_copied_run(
+          copy, from + copy.from, to + copy.to,
+          [&](const std::byte* run, std::byte* target) { std::memcpy(target, run, copy.bytes); });
     }
-    for (int64_t i = 0; i < copy.count; ++i) {
-      std::memcpy(to + copy.to + i * copy.to_stride, from + copy.from + i * copy.from_stride,
-                  copy.bytes);
-    }
-  }
-}
-
-void copy_channels(const Stored& from, int64_t from_channel, const Stored& to, int64_t to_channel,
-                   int64_t count, Copies& copies) {
-  while (count > 0) {
-    const int64_t run = std::min({count, from.block_channels - from_channel % from.block_channels,
-                                  to.block_channels - to_channel % to.block_channels});
-    add_copy({from.offset(0, from_channel), to.offset(0, to_channel), run * from.element_bytes,
-              from.pixels, from.pixel_bytes(), to.pixel_bytes()},
-             copies);
-    from_channel += run;
-    to_channel += run;
-    count -= run;
   }
 }
 

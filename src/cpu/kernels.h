@@ -223,11 +223,28 @@ struct FloatOptions {
   float max;
 };
 
+/// `count` runs of `bytes` bytes. Offsets and strides are in bytes.
+struct Copy {
+  int64_t from;
+  int64_t to;
+  int64_t bytes;
+  int64_t count = 1;
+  int64_t from_stride = 0;
+  int64_t to_stride = 0;
+  /// In place of from_stride, if not null.
+  const int32_t* from_offsets = nullptr;
+  /// If not null, a run is one pixel of a block, and `pick` copies it: lane i takes lane order[i],
+  /// or stays as it is if that is negative.
+  const int8_t* order = nullptr;
+  void (*pick)(const Copy&, const std::byte* from, std::byte* to) = nullptr;
+};
+
 /// The kernels that exist for both floats and bytes.
 struct ElementKernels {
   void (*conv)(const ConvCall&);
   void (*depthwise)(const DepthwiseCall&);
   void (*pool)(const PoolCall&);
+  decltype(Copy::pick) pick;
 };
 
 struct TrainingKernels;

@@ -44,6 +44,7 @@ bool lower_to_kernel(Planner& planner, int index) {
     return false;
   if (is_constant(node.inputs[0]) && node.inputs.size() == 1) return false;
   if (node.is<Identity>()) return lower_identity(planner, index);
+  if (lower_movement(planner, index)) return true;
   if (!has_kernel_types(graph, node)) return false;
   if (node.is<Conv>() || node.is<Dense>()) return lower_layer(planner, index);
   if (node.is<MatMul>()) return lower_matmul(planner, index);
@@ -52,7 +53,7 @@ bool lower_to_kernel(Planner& planner, int index) {
   if (node.is<Softmax>()) return lower_softmax(planner, index);
   if (node.is<Unary>()) return lower_unary(planner, index);
   if (node.is<Binary>()) return lower_binary(planner, index);
-  return lower_movement(planner, index);
+  return false;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "cpu/moves.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -39,7 +40,8 @@ Planner::Planner(const Graph& graph, const EngineOptions& options, std::span<con
       kernels(kernels_for(options.isa)),
       threads(options.threads),
       forms_(graph.values.size()),
-      is_complete_(graph.nodes.size()) {
+      is_complete_(graph.nodes.size()),
+      is_unlisted_(graph.nodes.size()) {
   for (int index = 0; index < std::ssize(graph.inputs); ++index) {
     const ValueId id = graph.inputs[index];
     Stored stored = arrange(graph[id], Arrangement::kPlain);
@@ -53,10 +55,13 @@ Planner::Planner(const Graph& graph, const EngineOptions& options, std::span<con
 }
 
 Stored Planner::arrange(const Value& value, Arrangement arrangement) const {
-  const size_t rank = value.shape.size();
-  const Stored stored{.pixels = rank == 0 ? 1 : extent(value.shape, 0, rank - 1),
-                      .channels = rank == 0 ? 1 : value.shape.back(),
-                      .element_bytes = static_cast<int64_t>(size_of(value.encoding.dtype))};
+  return arrange(value.shape, static_cast<int64_t>(size_of(value.encoding.dtype)), arrangement);
+}
+
+Stored Planner::arrange(const Shape& shape, int64_t element_bytes, Arrangement arrangement) const {
+  const Stored stored{.pixels = shape.empty() ? 1 : extent(shape, 0, shape.size() - 1),
+                      .channels = shape.empty() ? 1 : shape.back(),
+                      .element_bytes = element_bytes};
   if (arrangement == Arrangement::kPlain) return with_blocks(stored, stored.channels);
   return with_blocks(stored,
                      arrangement == Arrangement::kHalfBlocked ? kernels.lanes / 2 : kernels.lanes);
@@ -67,9 +72,9 @@ bool Planner::is_blocked(const Stored& stored) const {
 }
 
 bool Planner::is_half_blocked(ValueId id) const {
+  if (!kernels.has_half_blocks || forms_[id].empty()) return false;
   const Stored& stored = forms_[id].front();
-  return kernels.has_half_blocks && stored.pixels > 1 &&
-         satisfies(stored, Arrangement::kHalfBlocked, Access::kWithMargins);
+  return stored.pixels > 1 && fitting(stored, Arrangement::kHalfBlocked, Access::kWithMargins);
 }
 
 bool Planner::has_margins(const Stored& stored) const {
@@ -77,30 +82,89 @@ bool Planner::has_margins(const Stored& stored) const {
   return home == Buffer::kArena || home == Buffer::kConstant;
 }
 
-bool Planner::satisfies(const Stored& stored, Arrangement arrangement, Access access) const {
-  if (access == Access::kWithMargins && !has_margins(stored)) return false;
-  if (arrangement == Arrangement::kPlain) return stored.is_plain();
-  if (arrangement == Arrangement::kHalfBlocked) return stored.block_channels == kernels.lanes / 2;
-  return arrangement == Arrangement::kAny || is_blocked(stored) || stored.pixels == 1;
+std::optional<Stored> Planner::fitting(const Stored& stored, Arrangement arrangement,
+                                       Access access) const {
+  if (access == Access::kWithMargins && !has_margins(stored)) return std::nullopt;
+  // One pixel is the same in every arrangement.
+  if (arrangement == Arrangement::kBlocked && stored.pixels == 1)
+    return with_blocks(stored, kernels.lanes);
+  const bool fits = arrangement == Arrangement::kPlain ? stored.is_plain()
+                    : arrangement == Arrangement::kHalfBlocked
+                        ? stored.block_channels == kernels.lanes / 2
+                        : arrangement == Arrangement::kAny || is_blocked(stored);
+  return fits ? std::optional(stored) : std::nullopt;
+}
+
+Arrangement Planner::natural_arrangement(const View& view, const Shape& shape) const {
+  const bool is_narrow = shape.empty() || shape.back() < kernels.lanes / 2;
+  return is_narrow || (view.strided() != nullptr && shape.back() % (kernels.lanes / 2) != 0 &&
+                       !is_blocked(view.sources()[0]))
+             ? Arrangement::kPlain
+             : Arrangement::kBlocked;
+}
+
+View Planner::view(ValueId id) {
+  if (const auto found = deferred_.find(id); found != deferred_.end()) return found->second;
+  if (forms_[id].empty()) forms_[id] = {constant(graph[id], Arrangement::kPlain)};
+  return {forms_[id].front(), graph[id].shape};
+}
+
+View Planner::reshaped(const View& view, const Shape& shape) {
+  if (std::optional<View> result = view.reshaped(shape)) return *std::move(result);
+  return View(store(view, Arrangement::kPlain, Access::kExact), view.shape())
+      .reshaped(shape)
+      .value();
+}
+
+Stored Planner::store(const View& view, Arrangement arrangement, Access access) {
+  if (const std::optional<Stored> own = view.as_stored()) {
+    if (const std::optional<Stored> fit = fitting(*own, arrangement, access)) {
+      add({{"view"}}, {fit->buffer});
+      return *fit;
+    }
+  }
+  if (arrangement == Arrangement::kAny) arrangement = natural_arrangement(view, view.shape());
+  Stored stored = arrange(view.shape(), view.sources()[0].element_bytes, arrangement);
+  stored.buffer = scratch(stored.bytes());
+  add_move(view, {stored, view.shape()});
+  return stored;
 }
 
 Stored Planner::read(ValueId id, Arrangement arrangement, Access access) {
-  const Value& value = graph[id];
   std::vector<Stored>& forms = forms_[id];
   for (const Stored& form : forms) {
-    if (!satisfies(form, arrangement, access)) continue;
-    // One pixel is the same in every arrangement.
-    return form.pixels == 1 && arrangement == Arrangement::kBlocked
-               ? with_blocks(form, kernels.lanes)
-               : form;
+    if (const std::optional<Stored> fit = fitting(form, arrangement, access)) return *fit;
   }
-  if (value.is_constant()) return forms.emplace_back(constant(value, arrangement));
-
-  const Stored stored = create(id, arrangement);
-  Copies copies;
-  copy_channels(forms.front(), 0, stored, 0, stored.channels, copies);
-  add_copies("rearrange", std::move(copies), forms.front().buffer, stored.buffer);
+  if (graph[id].is_constant()) return forms.emplace_back(constant(graph[id], arrangement));
+  const Stored stored = store(view(id), arrangement, access);
+  settle(id, stored);
   return forms.emplace_back(stored);
+}
+
+void Planner::defer(int node, View view) {
+  is_complete_[node] = is_unlisted_[node] = true;
+  deferred_.emplace(graph.nodes[node].output, std::move(view));
+}
+
+void Planner::settle(ValueId id, const Stored& result) {
+  if (deferred_.erase(id) == 0) return;
+  std::vector<int> nodes = {uses.writer[id]};
+  is_unlisted_[nodes[0]] = false;
+  list_nodes(std::move(nodes), result);
+}
+
+void Planner::list_nodes(std::vector<int> nodes, const Stored& result) {
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const ValueId id : graph.nodes[nodes[i]].inputs) {
+      const int writer = uses.writer[id];
+      if (writer == Uses::kNone || !is_unlisted_[writer]) continue;
+      is_unlisted_[writer] = false;
+      nodes.push_back(writer);
+    }
+  }
+  std::sort(nodes.begin(), nodes.end());
+  plan_.steps.back().info.nodes = std::move(nodes);
+  plan_.steps.back().result = result;
 }
 
 Stored Planner::create(ValueId id, Arrangement arrangement, Access access) {
@@ -177,6 +241,27 @@ void Planner::add_copies(std::string kernel, Copies copies, BufferId from, Buffe
       {from, to});
 }
 
+void Planner::add_move(const View& from, const View& to, std::string kernel) {
+  const auto can_overrun = [&](const Stored& stored) { return has_margins(stored); };
+  const Stored& target = to.sources()[0];
+  std::vector<Copies> copies = plan_moves(
+      from, to,
+      has_margins(target) && std::all_of(from.sources().begin(), from.sources().end(), can_overrun),
+      kernels, constants());
+  std::vector<std::pair<BufferId, Copies>> parts;
+  std::vector<BufferId> buffers = {target.buffer};
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (copies[i].empty()) continue;
+    buffers.push_back(from.sources()[i].buffer);
+    parts.emplace_back(buffers.back(), std::move(copies[i]));
+  }
+  add({{std::move(kernel)},
+       [parts = std::move(parts), output = target.buffer](const Work& work) {
+         for (const auto& [source, list] : parts) run_copies(list, work[source], work[output]);
+       }},
+      buffers);
+}
+
 void Planner::add_sign_flip(BufferId from, BufferId to, int64_t count) {
   add({{"flip sign"},
        [=, flip = kernels.flip_sign](const Work& work) {
@@ -188,8 +273,7 @@ void Planner::add_sign_flip(BufferId from, BufferId to, int64_t count) {
 void Planner::complete(std::vector<int> nodes, const Stored& result) {
   for (const int node : nodes) is_complete_[node] = true;
   forms_[graph.nodes[nodes.back()].output] = {result};
-  plan_.steps.back().info.nodes = std::move(nodes);
-  plan_.steps.back().result = result;
+  list_nodes(std::move(nodes), result);
 }
 
 int Planner::threads_for(int64_t operations) const {
@@ -203,12 +287,12 @@ void Planner::write_output(int index) {
   if (is_flipped(graph[id])) {
     return add_sign_flip(read(id, Arrangement::kPlain).buffer, output.buffer, graph[id].size());
   }
-  const Stored stored = read(id, Arrangement::kAny, Access::kExact);
-  const Buffer& buffer = plan_.buffers[stored.buffer];
-  if (buffer.home == Buffer::kOutput && buffer.place == index) return;
-  Copies copies;
-  copy_channels(stored, 0, output, 0, output.channels, copies);
-  add_copies("output", std::move(copies), stored.buffer, output.buffer);
+  const View from = view(id);
+  const Buffer& buffer = plan_.buffers[from.sources()[0].buffer];
+  if (!deferred_.contains(id) && buffer.home == Buffer::kOutput && buffer.place == index) return;
+  add_move(from, {output, graph[id].shape}, "output");
+  settle(id, output);
+  if (forms_[id].empty()) forms_[id] = {output};
 }
 
 Plan Planner::finish() && {

@@ -6,6 +6,7 @@
 #include "cpu/simd/conv.h"
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/float_elementwise.h"
+#include "cpu/simd/pick.h"
 #include "cpu/simd/pool.h"
 #include "cpu/simd/rows.h"
 #include "cpu/simd/winograd.h"
@@ -16,7 +17,7 @@ namespace isa = DUNNOCK_ISA;
 
 template <typename Elements>
 constexpr ElementKernels kElementKernels = {isa::conv<Elements>, isa::depthwise<Elements>,
-                                            isa::pool<Elements>};
+                                            isa::pool<Elements>, isa::pick<Elements>};
 
 extern constexpr Kernels DUNNOCK_KERNELS = {
     .lanes = isa::kLanes,

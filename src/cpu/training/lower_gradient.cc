@@ -14,9 +14,7 @@ Value gradient_value(const Shape& shape) { return {.shape = shape, .encoding = {
 Stored rearranged(Planner& planner, const Stored& from, const Shape& shape,
                   Arrangement arrangement) {
   const Stored to = planner.create(gradient_value(shape), arrangement);
-  Copies copies;
-  copy_channels(from, 0, to, 0, to.channels, copies);
-  planner.add_copies("rearrange", std::move(copies), from.buffer, to.buffer);
+  planner.add_move({from, shape}, {to, shape}, "rearrange");
   return to;
 }
 
