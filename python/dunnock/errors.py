@@ -5,8 +5,8 @@ from typing import Any
 
 _FLAG = re.compile(
     r"(?<![^\s(])--(add-classes|bgr|classes|columns|data|epochs|hop|input|label-column|layout|loss"
-    r"|max-drop|mean|new-task|plan|ram|rate|raw|replay|resize-to|resize|samples|spare-classes"
-    r"|std|steps|target)(?![\w-])( (?=-?\d|[A-Z]{2}))?"
+    r"|max-drop|mean|new-task|plan|ram|rate|raw|replay|resize-to|resize|sample-rate|samples"
+    r"|spare-classes|std|steps|target)(?![\w-])( (?=-?\d|[A-Z]{2}))?"
 )
 
 

@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "core/error.h"
+#include "data/spool.h"
 
 namespace dunnock::data {
 namespace {
 
 using Handle = std::unique_ptr<archive, int (*)(archive*)>;
+
+/// libarchive sees this much at a time, so that it never has all of a large file in memory.
+constexpr int64_t kBlockBytes = 1 << 20;
 
 /// libarchive converts names to and from the thread's locale, and the C locale has only ASCII.
 class Utf8Locale {
@@ -40,39 +44,80 @@ std::string beside(const std::filesystem::path& path, const char* relative) {
   return path.string().starts_with("./") ? "./" + target : target;
 }
 
-void spend(int64_t bytes, int64_t& budget) {
-  if (bytes < 0 || bytes > budget) {
-    refuse("unpacks to more than {} GiB; unpack it to a folder, or store it without compression",
-           kMaxUnpackedBytes >> 30);
-  }
-  budget -= bytes;
-}
+/// Reads the files of one archive. Those that are not stored as they are go to a spool.
+class Unpacker {
+ public:
+  Unpacker(archive* reader, const Blob& whole)
+      : reader_(reader),
+        whole_(whole),
+        limit_(std::max(kUnpackedBytesAllowed, kMostCompression * std::ssize(whole.bytes))) {}
 
-/// Returns the file at the reader's position. It may take from `budget` for a copy.
-Blob read_member(archive* reader, archive_entry* entry, const Blob& whole, int64_t& budget) {
-  const int64_t stated_size = archive_entry_size(entry);
-  std::string_view view;
-  std::string copy;
-  const void* block = nullptr;
-  size_t size = 0;
-  la_int64_t offset = 0;
-  for (int status;
-       (status = archive_read_data_block(reader, &block, &size, &offset)) != ARCHIVE_EOF;) {
-    if (status != ARCHIVE_OK) refuse_damaged(reader);
-    const std::string_view part(static_cast<const char*>(block), size);
-    const size_t place =
-        reinterpret_cast<uintptr_t>(block) - reinterpret_cast<uintptr_t>(whole.bytes.data());
-    if (place < whole.bytes.size() && std::ssize(part) == stated_size) {
-      view = part;
-    } else if (size > 0) {
-      const int64_t paid = copy.empty() ? 0 : std::max(stated_size, std::ssize(copy));
-      spend(std::max<int64_t>({stated_size, offset + std::ssize(part), paid}) - paid, budget);
-      copy.resize(offset);
-      copy += part;
+  /// Takes the file at the reader's position.
+  void add(const std::string& path, int64_t stated_size) {
+    Member member{.start = spool_.size()};
+    const void* block = nullptr;
+    size_t size = 0;
+    la_int64_t offset = 0;
+    for (int status;
+         (status = archive_read_data_block(reader_, &block, &size, &offset)) != ARCHIVE_EOF;) {
+      if (status != ARCHIVE_OK) refuse_damaged(reader_);
+      if (size > 0) extend(member, {static_cast<const char*>(block), size}, offset, stated_size);
+      mark_progress();
     }
+    members_[path] = member;
   }
-  return view.empty() ? Blob::of(std::move(copy)) : Blob{view, whole.owner};
-}
+
+  void mark_progress() const {
+    const size_t position = archive_filter_bytes(reader_, -1);
+    if (position < whole_.bytes.size()) whole_.mark_read(whole_.bytes.substr(position, 1));
+  }
+
+  std::map<std::string, Blob> finish() {
+    const Blob unpacked = spool_.finish();
+    std::map<std::string, Blob> files;
+    for (const auto& [path, member] : members_) {
+      files[path] = (member.is_in_place ? whole_ : unpacked).part(member.start, member.size);
+    }
+    return files;
+  }
+
+ private:
+  struct Member {
+    bool is_in_place = false;
+    int64_t start = 0;
+    int64_t size = 0;
+  };
+
+  void extend(Member& member, std::string_view block, int64_t offset, int64_t stated_size) {
+    const auto place = static_cast<int64_t>(reinterpret_cast<uintptr_t>(block.data()) -
+                                            reinterpret_cast<uintptr_t>(whole_.bytes.data()));
+    const bool is_inside = place >= 0 && place < std::ssize(whole_.bytes) && offset == member.size;
+    if (is_inside && member.size == 0) member = {true, place};
+    if (is_inside && member.is_in_place && place == member.start + member.size) {
+      member.size += std::ssize(block);
+      return;
+    }
+    const int64_t start = member.is_in_place ? spool_.size() : member.start;
+    if (offset < member.size) refuse("is damaged: its parts overlap");
+    if (std::max(stated_size, offset) > limit_ - start - std::ssize(block)) {
+      refuse("unpacks to more than {} GiB; unpack it to a folder, or store it without compression",
+             limit_ >> 30);
+    }
+    if (member.is_in_place) spool_.append(whole_.bytes.substr(member.start, member.size));
+    // A sparse file leaves out its zeros.
+    for (int64_t gap; (gap = start + offset - spool_.size()) > 0;) {
+      spool_.append(std::string(std::min(gap, kBlockBytes), '\0'));
+    }
+    spool_.append(block);
+    member = {false, start, spool_.size() - start};
+  }
+
+  archive* reader_;
+  const Blob& whole_;
+  int64_t limit_;
+  Spool spool_;
+  std::map<std::string, Member> members_;
+};
 
 }  // namespace
 
@@ -86,26 +131,27 @@ std::map<std::string, Blob> read_archive(const Blob& archive,
   archive_read_support_filter_bzip2(reader.get());
   archive_read_support_filter_xz(reader.get());
   archive_read_support_filter_zstd(reader.get());
-  if (archive_read_open_memory(reader.get(), archive.bytes.data(), archive.bytes.size()) != 0) {
+  if (archive_read_open_memory2(reader.get(), archive.bytes.data(), archive.bytes.size(),
+                                kBlockBytes) != 0) {
     refuse_damaged(reader.get());
   }
 
-  std::map<std::string, Blob> files;
+  Unpacker unpacker(reader.get(), archive);
   std::vector<std::pair<std::string, std::string>> links;
-  int64_t budget = kMaxUnpackedBytes;
   archive_entry* entry = nullptr;
   for (int status; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
     if (status < ARCHIVE_WARN || archive_entry_pathname(entry) == nullptr) {
       refuse_damaged(reader.get());
     }
     const std::string path = archive_entry_pathname(entry);
+    unpacker.mark_progress();
     if (!wanted(path)) continue;
     if (const char* target = archive_entry_hardlink(entry)) {
       links.emplace_back(path, target);
     } else if (const char* relative = archive_entry_symlink(entry)) {
       links.emplace_back(path, beside(path, relative));
     } else if (archive_entry_filetype(entry) == AE_IFREG) {
-      files[path] = within(path, [&] { return read_member(reader.get(), entry, archive, budget); });
+      within(path, [&] { unpacker.add(path, archive_entry_size(entry)); });
     }
   }
   // libarchive takes a tar that stops between two files for a whole one.
@@ -115,6 +161,7 @@ std::map<std::string, Blob> read_archive(const Blob& archive,
       archive_filter_bytes(reader.get(), 0) == archive_read_header_position(reader.get())) {
     refuse("is cut short: the mark that ends a tar archive is missing");
   }
+  std::map<std::string, Blob> files = unpacker.finish();
   for (const auto& [path, target] : links) {
     if (!files.contains(target)) refuse("{} is a link to {}, which is not inside", path, target);
     files[path] = files[target];

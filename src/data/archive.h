@@ -10,8 +10,9 @@
 
 namespace dunnock::data {
 
-/// The most that the compressed files of one archive may unpack to.
-constexpr int64_t kMaxUnpackedBytes = int64_t{4} << 30;
+/// An archive may unpack to the larger of these bytes and this many times its own size.
+constexpr int64_t kUnpackedBytesAllowed = int64_t{4} << 30;
+constexpr int64_t kMostCompression = 100;
 
 /// The files of a tar or zip archive by their paths, apart from those that are not `wanted`. A file
 /// stored without compression stays a view of `archive`.

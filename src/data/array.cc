@@ -88,7 +88,7 @@ void append_utf8(uint32_t point, std::string& text) {
 
 namespace data {
 
-Array Array::from_npy(Blob file) {
+Array Array::from_npy(const Blob& file) {
   const std::string_view bytes = file.bytes;
   if (!bytes.starts_with(kNpyMagic) || bytes.size() < 12) refuse("is not a NumPy .npy file");
   const size_t header_start = bytes[6] == 1 ? 10 : 12;
@@ -100,7 +100,7 @@ Array Array::from_npy(Blob file) {
   parse_type(header, array);
   array.is_column_major = trimmed(header_entry(header, "fortran_order", ":", ",}")) == "True";
   array.shape = parse_shape(header);
-  array.elements = {bytes.substr(header_start + header_size), std::move(file.owner)};
+  array.elements = file.part(header_start + header_size);
 
   // Empty axes count as 1 in the bound, so that no product of sizes can overflow later.
   double bound = array.item_size;
@@ -143,8 +143,10 @@ Tensor Array::read(int64_t first, const Shape& part) const {
   const int64_t count = element_count(part);
   if (first + count > size()) refuse("has changed since it was opened");
   const size_t wanted_size = size_of(dtype());
+  const std::string_view stored = elements.bytes.substr(first * item_size, count * item_size);
+  elements.mark_read(stored);
   if (wanted_size == item_size && !is_big_endian && !is_column_major) {
-    return {dtype(), part, as_bytes(elements.bytes.substr(first * item_size, count * item_size))};
+    return {dtype(), part, as_bytes(stored)};
   }
   Tensor tensor(dtype(), part);
   for (int64_t i = 0; i < count; ++i) {
@@ -159,6 +161,7 @@ Tensor Array::read(int64_t first, const Shape& part) const {
 
 std::string Array::text(int64_t index) const {
   const std::string_view bytes = stored_element(*this, index);
+  elements.mark_read(bytes);
   if (kind == 'S') return std::string(bytes.substr(0, bytes.find('\0')));
   std::string text;
   for (size_t at = 0; at < bytes.size(); at += 4) {

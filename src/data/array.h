@@ -20,7 +20,7 @@ struct Array {
   Shape shape;
   Blob elements;
 
-  static Array from_npy(Blob file);
+  static Array from_npy(const Blob& file);
   static Array from_tensor(Tensor tensor);
   /// A row of little-endian elements.
   static Array from_raw(Blob file, DType dtype);

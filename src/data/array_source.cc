@@ -126,17 +126,17 @@ Source source_of_raw(const File& file, const Feeder& feeder, const Preprocessing
 }
 
 /// Class names, indices or one-hot rows. Other targets are not classes, and give no labels.
-std::vector<std::string> labels_in(const Array& y, int64_t count) {
+Labels labels_in(const Array& y, int64_t count) {
   const bool is_one_hot = y.shape.size() == 2 && y.shape[0] == count && y.shape[1] > 1;
   if (y.size() != count && (y.shape.empty() || y.shape[0] != count)) {
     refuse("there are {}, but their labels have the shape {}", counted(count, "sample"),
            to_string(y.shape));
   }
   if (y.size() != count && (!is_one_hot || y.is_text())) return {};
-  std::vector<std::string> labels;
+  Labels labels;
   for (int64_t i = 0; i < count; ++i) {
     if (y.is_text()) {
-      labels.push_back(y.text(i));
+      labels.add(y.text(i));
       continue;
     }
     const int64_t width = y.size() / count;
@@ -145,7 +145,7 @@ std::vector<std::string> labels_in(const Array& y, int64_t count) {
     if (is_one_hot && (hot == row.end() || std::ranges::count(row, 0.0) != width - 1)) return {};
     const double label = is_one_hot ? static_cast<double>(hot - row.begin()) : row[0];
     if (label != std::floor(label)) return {};
-    labels.push_back(fmt::format("{:.0f}", label));
+    labels.add(fmt::format("{:.0f}", label));
   }
   return labels;
 }

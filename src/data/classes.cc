@@ -8,12 +8,13 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "data/unicode.h"
 
 namespace dunnock::data {
 namespace {
 
 std::string folded(std::string_view name) {
-  std::string text = lower_case(name);
+  std::string text = caseless(name);
   std::ranges::replace_if(
       text, [](char letter) { return letter == '_' || letter == '-'; }, ' ');
   return text;
@@ -36,7 +37,7 @@ class OutputNames {
       readings_[1].emplace(whole, output);
       readings_[2].emplace(without_rank(whole), output);
       // Files of labels often have a code and a name on each line: "n01440764 tench".
-      const size_t space = names[output].find(' ');
+      const size_t space = caseless(names[output]).find(' ');
       const bool has_code = space != whole.npos && whole.find_first_of("0123456789") < space;
       if (!has_code) continue;
       readings_[3].emplace(whole.substr(0, space), output);
@@ -89,17 +90,15 @@ std::vector<int> outputs_by_name(const std::vector<std::string>& classes,
 
 }  // namespace
 
-std::vector<std::string> sorted_classes(const std::vector<std::string>& labels) {
-  std::map<std::string, int64_t> counts;
-  for (const std::string& label : labels) ++counts[label];
+std::vector<std::string> sorted_classes(const std::map<std::string, int64_t>& counts) {
   std::map<std::string, std::string> spellings;
   for (const auto& [label, count] : counts) {
-    std::string& spelling = spellings.try_emplace(lower_case(label), label).first->second;
+    std::string& spelling = spellings.try_emplace(caseless(label), label).first->second;
     if (count >= counts.at(spelling)) spelling = label;
   }
   std::vector<std::string> classes;
   classes.reserve(spellings.size());
-  for (const auto& [key, spelling] : spellings) classes.push_back(spelling);
+  for (const auto& [key, spelling] : spellings) classes.push_back(composed(spelling));
   std::ranges::sort(classes);
   if (std::ranges::all_of(classes, [](auto& name) { return parse_integer(name).has_value(); })) {
     std::ranges::stable_sort(classes, {}, parse_integer);

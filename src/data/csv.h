@@ -2,44 +2,49 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "data/blob.h"
+
 namespace dunnock::data {
 
-/// The rows of a delimited text, without empty rows and comments. It refers to the text.
-class Csv {
+/// Reads a delimited text a row at a time, past empty rows and comments. A copy keeps its place.
+class CsvReader {
  public:
-  /// Cells are parted by commas, semicolons, tabs, bars or spaces, whichever most rows agree on.
-  explicit Csv(std::string_view text);
+  /// Stands before the first row. Cells are parted by commas, semicolons, tabs, bars or spaces,
+  /// whichever most rows agree on.
+  explicit CsvReader(const Blob& file);
 
-  int64_t rows() const { return std::ssize(rows_); }
+  /// Moves to the next row, if there is one.
+  bool next();
+
   /// Trimmed, without their quotes, and without empty cells at the end.
-  std::span<const std::string_view> cells(int64_t row) const;
+  std::span<const std::string_view> cells() const { return cells_; }
+  int64_t width() const { return std::ssize(cells_); }
   /// Empty past the end of the row.
-  std::string_view cell(int64_t row, int64_t column) const;
+  std::string_view cell(int64_t column) const { return column < width() ? cells_[column] : ""; }
   /// From 1, for messages.
-  int64_t line(int64_t row) const { return rows_[row].line; }
-
+  int64_t line() const { return row_line_; }
   char separator() const { return separator_; }
-  /// The commonest count of cells in a row.
-  int64_t width() const { return width_; }
+
+  /// The commonest width of the next `rows` rows.
+  int64_t usual_width(int64_t rows) const;
 
  private:
-  struct Row {
-    int64_t first_cell;
-    int64_t cell_count;
-    int64_t line;
-  };
+  bool at_line_end() const;
+  void next_line();
+  size_t closing_quote() const;
+  std::string_view next_cell();
 
-  Csv(std::string_view text, char separator, int64_t most_rows);
-  static char separator_of(std::string_view text);
-
-  char separator_;
-  int64_t width_ = 0;
+  Blob file_;
+  std::string_view text_;
+  char separator_ = ',';
+  size_t at_ = 0;
+  size_t marked_ = 0;
+  int64_t line_ = 1;
+  int64_t row_line_ = 0;
   std::vector<std::string_view> cells_;
-  std::vector<Row> rows_;
 };
 
 }  // namespace dunnock::data

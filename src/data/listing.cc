@@ -33,6 +33,7 @@ std::optional<FileKind> kind_by_extension(const fs::path& path) {
   if (is_among(extension, {".npz"})) return FileKind::kNpz;
   if (is_among(extension, {".bin", ".raw"})) return FileKind::kRaw;
   if (is_among(extension, {".csv", ".tsv"})) return FileKind::kCsv;
+  if (is_among(extension, {".wav", ".wave"})) return FileKind::kWav;
   return std::nullopt;
 }
 
@@ -110,9 +111,10 @@ std::vector<Entry> entries_of(const fs::path& path) {
                       {".tar", ".zip", ".tgz", ".gz", ".bz2", ".xz", ".zst"})) {
     entries = entries_of_archive(path);
   } else {
-    refuse("by its name it is not an image, .npy, .npz, .bin, .csv, .tar, .tar.gz or .zip file");
+    refuse(
+        "by its name it is not an image, .npy, .npz, .bin, .csv, .wav, .tar, .tar.gz or .zip file");
   }
-  if (entries.empty()) refuse("holds no images, .npy, .npz, .bin or .csv files");
+  if (entries.empty()) refuse("holds no images, .npy, .npz, .bin, .csv or .wav files");
   std::ranges::sort(
       entries, {}, [](const Entry& entry) -> auto& { return entry.file.name; });
   return entries;
@@ -130,11 +132,14 @@ void leave_out(std::vector<Entry>& entries, std::vector<std::string>& notes, std
 }
 
 /// A few tables among images or arrays describe them, and a few images among tables are plots.
+/// Sound may lie beside the features that were made of it.
 void leave_out_descriptions(std::vector<Entry>& entries, std::vector<std::string>& notes) {
-  const auto is_table = [](const Entry& entry) { return entry.file.kind == FileKind::kCsv; };
-  const bool has_mostly_tables = 2 * std::ranges::count_if(entries, is_table) > std::ssize(entries);
-  leave_out(entries, notes, "not of the same kind as the samples",
-            [&](const Entry& entry) { return is_table(entry) != has_mostly_tables; });
+  for (const FileKind kind : {FileKind::kCsv, FileKind::kWav}) {
+    const auto is_such = [&](const Entry& entry) { return entry.file.kind == kind; };
+    const bool are_most = 2 * std::ranges::count_if(entries, is_such) > std::ssize(entries);
+    leave_out(entries, notes, "not of the same kind as the samples",
+              [&](const Entry& entry) { return is_such(entry) != are_most; });
+  }
 }
 
 bool is_train(std::string_view name) { return is_among(name, {"train", "training"}); }

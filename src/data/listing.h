@@ -13,7 +13,7 @@
 
 namespace dunnock::data {
 
-enum class FileKind : uint8_t { kImage, kNpy, kNpz, kRaw, kCsv };
+enum class FileKind : uint8_t { kImage, kNpy, kNpz, kRaw, kCsv, kWav };
 enum class Part : uint8_t { kUnsplit, kTrain, kTest };
 
 /// A file that holds samples.

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "data/unicode.h"
 
 namespace dunnock {
 namespace {
@@ -148,9 +149,8 @@ std::string text_of(const std::optional<Field>& field) {
 }
 
 std::vector<std::string> read_class_file(const std::filesystem::path& path) {
-  std::string text = read_file(path);
-  if (text.find('\0') != text.npos) refuse("{}: is not UTF-8 text", path.string());
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  const std::string file = read_file(path);
+  std::string text(within(path.string(), [&] { return data::utf8_text({file}); }).bytes);
   std::ranges::replace(text, '\r', '\n');
   std::vector<std::string> names;
   for (const std::string_view line : split_at(text, '\n')) {

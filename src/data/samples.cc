@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <unordered_map>
 
@@ -9,6 +10,7 @@
 #include "data/classes.h"
 #include "data/dataset.h"
 #include "data/source.h"
+#include "data/unicode.h"
 
 namespace dunnock {
 
@@ -28,7 +30,8 @@ struct Samples::Contents {
   std::string name;
   Preprocessing preprocessing;
   std::vector<std::string> notes;
-  /// The sources refer to the feeders, and the items to the sources.
+  /// The sources refer to the feeders and the numbers, and the items to the sources.
+  data::TableNumbers numbers;
   std::vector<data::Feeder> feeders;
   std::vector<data::Source> sources;
   std::vector<Item> items;
@@ -66,7 +69,7 @@ void Samples::Contents::open(const Dataset::Contents& dataset) {
   }
   for (const data::File& file : files) {
     std::vector<data::Source> found =
-        within(file.name, [&] { return sources_of(file, feeders, preprocessing); });
+        within(file.name, [&] { return sources_of(file, feeders, preprocessing, numbers); });
     std::ranges::move(found, std::back_inserter(sources));
   }
 }
@@ -75,7 +78,9 @@ void Samples::Contents::open_one_file_an_input(const std::vector<data::File>& fi
   std::vector<data::Source> parts;
   for (size_t i = 0; i < files.size(); ++i) {
     Preprocessing settings = preprocessing;
-    const auto open_file = [&] { return sources_of(files[i], {&feeders[i], 1}, settings).front(); };
+    const auto open_file = [&] {
+      return sources_of(files[i], {&feeders[i], 1}, settings, numbers).front();
+    };
     parts.push_back(within(files[i].name, open_file));
     if (parts[i].count != parts[0].count) {
       refuse("{} holds {}, but {} holds {}", files[0].name, counted(parts[0].count, "sample"),
@@ -105,15 +110,17 @@ void Samples::Contents::leave_out_empty_sources() {
 void Samples::Contents::assign_labels() {
   const auto lacks_labels = [](const data::Source& source) { return source.labels.empty(); };
   if (std::ranges::any_of(sources, lacks_labels)) return;
-  std::vector<std::string> labels;
-  labels.reserve(items.size());
-  for (const Item& item : items) {
-    labels.push_back(item.source->labels[item.source->labels.size() == 1 ? 0 : item.index]);
-  }
-  classes = data::sorted_classes(labels);
-  std::unordered_map<std::string, int> indices;
-  for (int i = 0; i < std::ssize(classes); ++i) indices[lower_case(classes[i])] = i;
-  for (size_t i = 0; i < items.size(); ++i) items[i].label = indices.at(lower_case(labels[i]));
+  const auto label_of = [](const Item& item) -> const std::string& {
+    return item.source->labels[item.source->labels.size() == 1 ? 0 : item.index];
+  };
+  std::map<std::string, int64_t> counts;
+  for (const Item& item : items) ++counts[label_of(item)];
+  classes = data::sorted_classes(counts);
+  std::unordered_map<std::string, int> by_key;
+  for (int i = 0; i < std::ssize(classes); ++i) by_key[data::caseless(classes[i])] = i;
+  std::unordered_map<std::string, int> by_label;
+  for (const auto& [label, count] : counts) by_label[label] = by_key.at(data::caseless(label));
+  for (Item& item : items) item.label = by_label.at(label_of(item));
 }
 
 void Samples::Contents::settle_preprocessing() {
@@ -138,8 +145,19 @@ Samples::Samples(const Dataset& data, std::vector<TensorInfo> inputs, Preprocess
                                    contents->feeders.empty() ? preprocessing : Preprocessing());
   }
   contents->preprocessing = std::move(preprocessing);
+  const bool knew_columns = !contents->preprocessing.columns.empty();
   contents->open(*data.contents_);
+  contents->numbers.finish();
+  if (const auto& columns = contents->preprocessing.columns; !knew_columns && columns.size() > 1) {
+    contents->notes.push_back(fmt::format(
+        "the model does not name its columns, so it is given {} in the file's order; --columns "
+        "sets another",
+        listed(columns, 4)));
+  }
   contents->leave_out_empty_sources();
+  int64_t total = 0;
+  for (const data::Source& source : contents->sources) total += source.count;
+  contents->items.reserve(total);
   for (const data::Source& source : contents->sources) {
     for (int64_t i = 0; i < source.count; ++i) contents->items.push_back({&source, i});
   }

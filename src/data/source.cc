@@ -14,7 +14,9 @@ Source source_of_image(const File& file, Feeder& feeder) {
   source.width_axis = feeder.width_axis();
   source.read = [file, &feeder](int64_t) {
     std::vector<Tensor> inputs;
-    inputs.push_back(feeder.from_image(decode_image(file.load().bytes)));
+    const Blob blob = file.load();
+    inputs.push_back(feeder.from_image(decode_image(blob.bytes)));
+    blob.mark_read(blob.bytes);
     return inputs;
   };
   return source;
@@ -24,7 +26,7 @@ Source source_of_image(const File& file, Feeder& feeder) {
 
 Source Source::of(const File& file) {
   Source source{file.name, file.part};
-  if (!file.label.empty()) source.labels = {file.label};
+  if (!file.label.empty()) source.labels = Labels(file.label);
   return source;
 }
 
@@ -56,15 +58,18 @@ Windows::Windows(const Feeder& feeder, int64_t width, const Preprocessing& setti
   }
 }
 
-Tensor Windows::read(const Array& rows, int64_t index, int64_t first_row) const {
-  Tensor window = rows.read((first_row + index * hop) * width, {length, width});
+Tensor Windows::read(const Array& rows, int64_t index, int64_t start) const {
+  return arranged(rows.read(start + index * hop * width, {length, width}));
+}
+
+Tensor Windows::arranged(Tensor window) const {
   if (is_channels_first) window = transposed(window, {1, 0});
   window.reshape(shape);
   return window;
 }
 
-std::vector<Source> sources_of(const File& file, std::span<Feeder> feeders,
-                               Preprocessing& settings) {
+std::vector<Source> sources_of(const File& file, std::span<Feeder> feeders, Preprocessing& settings,
+                               TableNumbers& numbers) {
   if (feeders.size() > 1 && file.kind != FileKind::kNpz) {
     std::vector<std::string> inputs;
     for (const Feeder& feeder : feeders) inputs.push_back(feeder.description());
@@ -72,7 +77,8 @@ std::vector<Source> sources_of(const File& file, std::span<Feeder> feeders,
            feeders.size(), listed(inputs));
   }
   if (file.kind == FileKind::kImage) return {source_of_image(file, feeders[0])};
-  if (file.kind == FileKind::kCsv) return sources_of_table(file, feeders[0], settings);
+  if (file.kind == FileKind::kCsv) return sources_of_table(file, feeders[0], settings, numbers);
+  if (file.kind == FileKind::kWav) return {source_of_sound(file, feeders[0], settings)};
   return sources_of_arrays(file, feeders, settings);
 }
 

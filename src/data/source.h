@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "data/feeder.h"
+#include "data/labels.h"
 #include "data/listing.h"
+#include "data/spool.h"
 
 namespace dunnock::data {
 
@@ -18,7 +20,7 @@ struct Source {
   Part part = Part::kUnsplit;
   int64_t count = 1;
   /// None, one for all the samples, or one for each.
-  std::vector<std::string> labels;
+  Labels labels;
   /// Windows of one recording, which a hold-out must not part.
   bool is_recording = false;
   bool has_pixels = false;
@@ -42,8 +44,10 @@ struct Windows {
   static bool fit(const Feeder& feeder, int64_t width, const Preprocessing& settings);
 
   int64_t count(int64_t rows) const { return rows < length ? 0 : (rows - length) / hop + 1; }
-  /// The values of one window of a recording that starts at `first_row`, in the input's shape.
-  Tensor read(const Array& rows, int64_t index, int64_t first_row = 0) const;
+  /// One window of a recording that starts at the element `start`, in the input's shape.
+  Tensor read(const Array& rows, int64_t index, int64_t start = 0) const;
+  /// A window of [length, width] in the input's shape.
+  Tensor arranged(Tensor window) const;
 
   Shape shape;
   int64_t width;
@@ -53,15 +57,25 @@ struct Windows {
   bool is_channels_first;
 };
 
-/// Looks into a file only as far as it must to count the samples. If `settings` names no columns, a
-/// CSV header fills them in, so that later files are read by the same names.
-std::vector<Source> sources_of(const File& file, std::span<Feeder> feeders,
-                               Preprocessing& settings);
+/// The numbers of all of a data set's tables, which are parsed once.
+struct TableNumbers {
+  /// Must come after the last table is opened, and before the first sample is read.
+  void finish() { all = Array::from_raw(spool.finish(), DType::kFloat32); }
+
+  Spool spool;
+  Array all;
+};
+
+/// Looks into a file only as far as it must to count the samples. If `settings` has no columns or
+/// no sample rate, the file fills them in, so that later files are held to the same.
+std::vector<Source> sources_of(const File& file, std::span<Feeder> feeders, Preprocessing& settings,
+                               TableNumbers& numbers);
 
 /// For sources_of(), by the file's kind.
 std::vector<Source> sources_of_arrays(const File& file, std::span<Feeder> feeders,
                                       const Preprocessing& settings);
 std::vector<Source> sources_of_table(const File& file, const Feeder& feeder,
-                                     Preprocessing& settings);
+                                     Preprocessing& settings, TableNumbers& numbers);
+Source source_of_sound(const File& file, const Feeder& feeder, Preprocessing& settings);
 
 }  // namespace dunnock::data

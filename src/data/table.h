@@ -1,24 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "data/csv.h"
+#include "data/labels.h"
+#include "data/spool.h"
 
 namespace dunnock::data {
 
-/// The data of a CSV text, found below any title and header. It refers to the text.
+/// The data of a CSV file, found below any title and header. It is read anew for each question.
 class Table {
  public:
-  explicit Table(std::string_view text);
+  explicit Table(const Blob& file);
 
-  int64_t rows() const { return csv_.rows() - first_row_; }
-  int64_t columns() const { return csv_.width(); }
+  int64_t columns() const { return std::ssize(is_numeric_); }
 
-  bool has_header() const { return header_row_.has_value(); }
+  bool has_header() const { return header_.has_value(); }
   /// Empty without a header.
   std::string_view name(int64_t column) const;
   /// Its name, or else its position from 1.
@@ -28,26 +30,31 @@ class Table {
 
   /// Whether most of its cells are numbers.
   bool is_numeric(int64_t column) const { return is_numeric_[column]; }
-  /// How many different values it has, or 0 if a cell is empty.
-  int64_t count_distinct(int64_t column) const;
+  /// Whether it could hold classes: unlike dates its cells repeat, and unlike a remark they vary.
+  bool may_hold_classes(int64_t column) const;
   /// Whether it is called "label", "class" or the like.
   bool is_named_as_label(int64_t column) const;
 
-  /// The cells of some columns, row after row. Refuses one that is empty, not a number, or
-  /// ambiguous, as 1,234 is unless other cells show what the comma is.
-  std::vector<float> numbers(const std::vector<int64_t>& columns) const;
+  /// Appends the cells of some columns as floats, row after row, and returns how many rows there
+  /// are. Refuses a cell that is empty, not a number, or ambiguous, as 1,234 is unless other cells
+  /// show what the comma is.
+  int64_t write_numbers(const std::vector<int64_t>& columns, Spool& numbers) const;
   /// Refuses an empty cell.
-  std::vector<std::string> texts(int64_t column) const;
+  Labels labels(int64_t column) const;
 
  private:
-  bool holds_data(int64_t row) const;
+  void find_numeric_columns();
+  bool holds_data(const CsvReader& row) const;
+  /// Visits the rows of data for as long as `visit` returns true.
+  template <typename Visit>
+  void for_each_row(Visit&& visit) const;
   char decimal_mark(const std::vector<int64_t>& columns) const;
-  [[noreturn]] void refuse_cell(int64_t row, int64_t column, std::string_view why) const;
+  [[noreturn]] void refuse_cell(const CsvReader& row, int64_t column, std::string_view why) const;
 
-  Csv csv_;
+  CsvReader first_row_;
+  std::optional<CsvReader> header_;
   std::vector<bool> is_numeric_;
-  std::optional<int64_t> header_row_;
-  int64_t first_row_ = 0;
+  std::map<std::string, int64_t> by_name_;
 };
 
 }  // namespace dunnock::data

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "data/source.h"
 #include "data/table.h"
+#include "data/unicode.h"
 
 namespace dunnock::data {
 namespace {
@@ -17,19 +18,33 @@ std::optional<int64_t> named_label_column(const Table& table, const Preprocessin
   return std::nullopt;
 }
 
-/// The only column of words that could be classes: unlike dates they repeat, and unlike a remark
-/// they vary.
 std::optional<int64_t> only_column_of_classes(const Table& table) {
   std::vector<int64_t> found;
-  for (int64_t column = 0; column < table.columns(); ++column) {
-    const int64_t values = table.is_numeric(column) ? 0 : table.count_distinct(column);
-    if (values > 1 && values < table.rows()) found.push_back(column);
+  for (int64_t column = 0; column < table.columns() && found.size() < 2; ++column) {
+    if (!table.is_numeric(column) && table.may_hold_classes(column)) found.push_back(column);
   }
   return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
 }
 
+/// "id", "Time (s)" or "timestamp_ms": what tells rows apart, and is no measurement.
+bool names_the_row(std::string_view name) {
+  constexpr std::string_view kWords[] = {"date", "datetime",  "id",     "index",
+                                         "time", "timestamp", "unnamed"};
+  const std::string word = lower_case(name.substr(0, name.find_first_of(" _([:")));
+  return std::ranges::find(kWords, word) != std::end(kWords);
+}
+
+/// Without times and serial numbers, if the input needs none of them.
+std::vector<int64_t> measured_columns(const Table& table, const std::vector<int64_t>& columns,
+                                      const Feeder& feeder, const Preprocessing& settings) {
+  std::vector<int64_t> measured = columns;
+  std::erase_if(measured, [&](int64_t column) { return names_the_row(table.name(column)); });
+  const bool needs_all = std::ssize(columns) == element_count(feeder.input().shape);
+  return !needs_all && Windows::fit(feeder, std::ssize(measured), settings) ? measured : columns;
+}
+
 std::vector<int64_t> feature_columns(const Table& table, std::optional<int64_t> label,
-                                     const Preprocessing& settings) {
+                                     const Feeder& feeder, const Preprocessing& settings) {
   const auto is_position = [](const std::string& title) {
     return parse_integer(title).has_value();
   };
@@ -48,7 +63,7 @@ std::vector<int64_t> feature_columns(const Table& table, std::optional<int64_t> 
     refuse("has no header to find the columns {} in. Give --columns by position, from 1",
            listed(settings.columns));
   }
-  return columns;
+  return measured_columns(table, columns, feeder, settings);
 }
 
 std::vector<std::string> titles_of(const Table& table, const std::vector<int64_t>& columns) {
@@ -61,18 +76,28 @@ std::vector<std::string> titles_of(const Table& table, const std::vector<int64_t
 bool are_distinct_names(const std::vector<std::string>& titles) {
   std::set<std::string> names;
   return std::ranges::all_of(titles, [&](const std::string& title) {
-    return !parse_integer(title) && names.insert(lower_case(title)).second;
+    return !parse_integer(title) && names.insert(caseless(title)).second;
   });
+}
+
+/// Where each run of one label ends.
+std::vector<int64_t> ends_of_runs(const Labels& labels) {
+  std::vector<int64_t> ends;
+  for (int64_t row = 1; row < labels.size(); ++row) {
+    if (labels[row] == labels[row - 1]) continue;
+    if (caseless(labels[row]) != caseless(labels[row - 1])) ends.push_back(row);
+  }
+  ends.push_back(labels.size());
+  return ends;
 }
 
 }  // namespace
 
 std::vector<Source> sources_of_table(const File& file, const Feeder& feeder,
-                                     Preprocessing& settings) {
-  const Blob text = file.load();
-  const Table table(text.bytes);
+                                     Preprocessing& settings, TableNumbers& numbers) {
+  const Table table(file.load());
   std::optional<int64_t> label = named_label_column(table, settings);
-  const std::vector<int64_t> columns = feature_columns(table, label, settings);
+  const std::vector<int64_t> columns = feature_columns(table, label, feeder, settings);
   const std::vector<std::string> titles = titles_of(table, columns);
   if (!Windows::fit(feeder, std::ssize(columns), settings)) {
     refuse(
@@ -85,34 +110,36 @@ std::vector<Source> sources_of_table(const File& file, const Feeder& feeder,
   feeder.check_values(DType::kFloat32);
 
   const Windows windows(feeder, std::ssize(columns), settings);
-  const Array rows =
-      Array::from_tensor(Tensor({table.rows(), std::ssize(columns)}, table.numbers(columns)));
+  const int64_t offset = numbers.spool.size() / static_cast<int64_t>(sizeof(float));
+  const int64_t rows = table.write_numbers(columns, numbers.spool);
   if (!label && windows.length == 1) label = only_column_of_classes(table);
   if (!file.label.empty()) label.reset();
-  const std::vector<std::string> labels = label ? table.texts(*label) : std::vector<std::string>();
   const auto source_of_rows = [&](int64_t first, int64_t end) {
     Source source = Source::of(file);
     source.count = windows.count(end - first);
     source.is_recording = windows.length > 1 || !file.label.empty();
-    source.read = [rows, windows, first, &feeder](int64_t index) {
-      return std::vector{feeder.from_values(windows.read(rows, index, first))};
+    const int64_t start = offset + first * windows.width;
+    source.read = [&numbers, windows, start, &feeder](int64_t index) {
+      return std::vector{feeder.from_values(windows.read(numbers.all, index, start))};
     };
     return source;
   };
 
-  if (!label) return {source_of_rows(0, table.rows())};
+  if (!label) return {source_of_rows(0, rows)};
+  const Labels labels = table.labels(*label);
   std::vector<Source> sources;
   if (windows.length == 1) {
-    Source& source = sources.emplace_back(source_of_rows(0, table.rows()));
-    for (int64_t i = 0; i < source.count; ++i) source.labels.push_back(labels[i * windows.hop]);
+    Source& source = sources.emplace_back(source_of_rows(0, rows));
+    for (int64_t i = 0; i < source.count; ++i) source.labels.add(labels[i * windows.hop]);
     return sources;
   }
   // Each run of one label is a recording of its own.
-  for (int64_t first = 0, end = 0; first < table.rows(); first = end) {
-    while (end < table.rows() && labels[end] == labels[first]) ++end;
+  int64_t first = 0;
+  for (const int64_t end : ends_of_runs(labels)) {
     Source& source = sources.emplace_back(source_of_rows(first, end));
     source.name += fmt::format(" from row {}", first + 1);
-    source.labels = {labels[first]};
+    source.labels = Labels(labels[first]);
+    first = end;
   }
   return sources;
 }

@@ -18,6 +18,7 @@ TEST(Table, ReadsTheSameHoweverItWasSaved) {
            "Pets, 2024\n\na\tb\tkind\ncm\tg\t\n1.5\t-2,000\tcat\n\n3\t4\tdog\n5\t6\tcat\n",
            "Pets,,,\n\"a\",\"b\",\"kind\",\n\"1.5\",\"-2,000\", cat ,\n3,4,\"dog\",\n5,6,cat,\n",
            "# by hand\n  1.5  -2000 cat\n  3    4     dog\n# more\n  5 6 cat\n",
+           "Time (s),a,b,kind\n0,1.5,-2000,cat\n1,3,4,dog\n2,5,6,cat\n",
            ",0,1,kind\n0,1.5,-2000,cat\n1,3,4,dog\n2,5,6,cat\n",
            "day,a,b,kind,note\n1 May,1.5,-2000,cat,\"x,\ny\"\n2 May,3,4,dog,\n3 May,5,6,cat,\n",
        }) {
@@ -39,7 +40,7 @@ TEST(Table, NamesWhatIsWrongOrUnclear) {
       {"a;b\n1,234;5\n6;7\n", "decimals or thousands"},
       {"a;b\n1,5;2\n2.5;3\n", "another decimal mark"},
       {"a,b\n1,2\n1,5,2\n3,4\n", "line 3 has 3 cells"},
-      {"time,a,b\n0,1,2\n", "--columns"},
+      {"speed,a,b\n0,1,2\n", "--columns"},
       {"a,b\n", "no rows"},
       {"", "no rows"},
   };

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "data/unicode.h"
 #include "dunnock/plan.h"
 
 namespace dunnock {
@@ -9,12 +10,12 @@ namespace {
 
 using PlanJson = nlohmann::ordered_json;
 
-TrainingPlan parse_plan(const std::string& text) {
+TrainingPlan parse_plan(std::string_view text) {
   constexpr size_t kMostBytes = 1 << 20;
   if (text.size() > kMostBytes) refuse("has {} bytes, but a plan has at most 1 MiB", text.size());
   PlanJson json;
   try {
-    json = PlanJson::parse(text);
+    json = PlanJson::parse(text, nullptr, true, /*ignore_comments=*/true);
   } catch (const PlanJson::exception& error) {
     const std::string_view message = error.what();
     refuse("is not JSON: {}", message.substr(message.find("] ") + 2));
@@ -44,7 +45,7 @@ TrainingPlan parse_plan(const std::string& text) {
 
 TrainingPlan TrainingPlan::load(const std::filesystem::path& path) {
   const std::string text = read_file(path);
-  return within(path.string(), [&] { return parse_plan(text); });
+  return within(path.string(), [&] { return parse_plan(data::utf8_text({text}).bytes); });
 }
 
 TrainingPlan TrainingPlan::from_json(const std::string& text) { return parse_plan(text); }

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
+#include "data/unicode.h"
 #include "dunnock/preprocessing.h"
 #include "passes/training/classifier.h"
 #include "passes/training/selection.h"
@@ -20,7 +21,7 @@ Model with_classifier(const Model& model, Graph graph, std::vector<std::string> 
   if (classes.size() < 2) refuse("a classifier needs at least 2 classes, not {}", classes.size());
   std::set<std::string> seen;
   for (const std::string& name : classes) {
-    if (!seen.insert(lower_case(name)).second) refuse("the class '{}' is named twice", name);
+    if (!seen.insert(data::caseless(name)).second) refuse("the class '{}' is named twice", name);
   }
   Preprocessing preprocessing = model.preprocessing();
   preprocessing.classes = std::move(classes);
