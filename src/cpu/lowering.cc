@@ -75,7 +75,8 @@ void lower_nodes(Planner& planner) {
     const Node& node = graph.nodes[index];
     if (planner.has_completed(index)) continue;
     within(fmt::format("node '{}'", node.name), [&] {
-      if (!lower_to_kernel(planner, index)) lower_to_reference(planner, index);
+      if (!lower_to_kernel(planner, index) && !lower_plainly(planner, index))
+        lower_to_reference(planner, index);
     });
   }
 }

@@ -19,6 +19,8 @@ bool lower_identity(Planner& planner, int index);
 bool lower_unary(Planner& planner, int index);
 bool lower_binary(Planner& planner, int index);
 bool lower_movement(Planner& planner, int index);
+/// For nodes of any types that the others leave.
+bool lower_plainly(Planner& planner, int index);
 
 /// Whether the node's activations are all float32, or all int8.
 bool has_kernel_types(const Graph& graph, const Node& node);

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "formats/constants.h"
 #include "graph/check.h"
+#include "graph/operand_types.h"
 #include "graph/print.h"
 #include "graph/reference.h"
 
@@ -38,10 +39,10 @@ bool is_finite(const Tensor& tensor) {
   return tensor.dtype() != DType::kFloat32 || !has_full_exponent<uint32_t>(tensor, 0x7f800000);
 }
 
-/// Infinity is a sound bound for Min and Max, and attention masks add its negative.
+/// Infinity is a sound bound to compare with, and attention masks add or choose its negative.
 bool takes_infinity(const Op& op, double value) {
-  return op == Op{Binary{Binary::kMin}} || op == Op{Binary{Binary::kMax}} ||
-         (op == Op{Binary{Binary::kAdd}} && value < 0);
+  return op == Op{Binary{Binary::kMin}} || op == Op{Binary{Binary::kMax}} || type_of_result(op) ||
+         is_one_of<Select, Scatter, Concat>(op) || (op == Op{Binary{Binary::kAdd}} && value < 0);
 }
 
 /// Of the nodes that stand for one of the file, the one that ranks highest gets its name.
@@ -165,12 +166,14 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding>
 }
 
 Encoding Builder::natural_encoding(const Op& op, const std::vector<ValueId>& inputs) const {
-  for (const ValueId id : inputs) {
+  if (const std::optional<DType> dtype = type_of_result(op)) return {*dtype};
+  const std::vector<ValueId> data = data_inputs(op, inputs);
+  for (const ValueId id : data) {
     if (!graph_[id].is_constant()) return graph_[id].encoding;
   }
-  const Encoding& first = graph_[inputs[0]].encoding;
+  const Encoding& first = graph_[data[0]].encoding;
   if (is_one_of<Slice, Gather>(op) && !first.is_per_axis()) return first;
-  return is_real_constant(graph_[inputs[0]]) ? Encoding{} : first;
+  return is_real_constant(graph_[data[0]]) ? Encoding{} : first;
 }
 
 ValueId Builder::fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Clamp clamp) {

@@ -61,6 +61,12 @@ bool is_real_constant(const Value& value) {
          (value.is_quantized() || dtype == DType::kFloat32 || dtype == DType::kFloat16);
 }
 
+std::vector<int64_t> integers_in(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kInt32)
+    return {tensor.values<int32_t>().begin(), tensor.values<int32_t>().end()};
+  return {tensor.values<int64_t>().begin(), tensor.values<int64_t>().end()};
+}
+
 std::vector<double> reals_of(const Value& constant) {
   return reals_of(*constant.constant, constant.encoding);
 }

@@ -17,6 +17,9 @@ Value transposed(const Value& constant, const std::vector<int>& permutation);
 /// Whether the value is a constant that stands for floats, however it is stored.
 bool is_real_constant(const Value& value);
 
+/// The elements of an int32 or int64 tensor.
+std::vector<int64_t> integers_in(const Tensor& tensor);
+
 /// The real values.
 std::vector<double> reals_of(const Value& constant);
 

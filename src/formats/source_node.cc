@@ -31,13 +31,24 @@ ValueId SourceNode::constant(size_t index) const {
 
 std::vector<int64_t> SourceNode::integers(size_t index) const {
   const Tensor& numbers = tensor(index);
-  if (numbers.dtype() == DType::kInt32) {
-    return {numbers.values<int32_t>().begin(), numbers.values<int32_t>().end()};
-  }
-  if (numbers.dtype() != DType::kInt64) {
+  if (numbers.dtype() != DType::kInt32 && numbers.dtype() != DType::kInt64) {
     refuse("its input {} is {}, but must be int32 or int64", index, name_of(numbers.dtype()));
   }
-  return {numbers.values<int64_t>().begin(), numbers.values<int64_t>().end()};
+  return integers_in(numbers);
+}
+
+int64_t SourceNode::integer(size_t index) const {
+  const std::vector<int64_t> values = integers(index);
+  if (values.size() != 1)
+    refuse("its input {} has {} numbers, but must be one", index, values.size());
+  return values[0];
+}
+
+ValueId SourceNode::condition(size_t index) const {
+  const Encoding& encoding = builder[input(index)].encoding;
+  if (encoding.dtype != DType::kBool)
+    refuse("its input {} is {}, but must be bool", index, to_string(encoding));
+  return input(index);
 }
 
 double SourceNode::number(size_t index) const {

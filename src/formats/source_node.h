@@ -29,6 +29,10 @@ class SourceNode {
   ValueId constant(size_t index) const;
   const Tensor& tensor(size_t index) const { return *builder[constant(index)].constant; }
   std::vector<int64_t> integers(size_t index) const;
+  /// A constant with one integer.
+  int64_t integer(size_t index) const;
+  /// An input of bools.
+  ValueId condition(size_t index) const;
   /// The real value of a constant with one element.
   double number(size_t index) const;
 
@@ -51,8 +55,12 @@ class ImporterTable {
   using Importer = ValueId (*)(Source&);
   using Family = std::vector<std::pair<std::string_view, Importer>>;
 
-  ImporterTable(std::initializer_list<Family> families) {
-    for (const Family& family : families) importers_.insert(family.begin(), family.end());
+  /// Families by their titles in docs/operators.md.
+  using Families = std::vector<std::pair<std::string_view, Family>>;
+
+  /// The first importer of a name counts.
+  explicit ImporterTable(const Families& families) {
+    for (const auto& [title, family] : families) importers_.insert(family.begin(), family.end());
   }
 
   /// Null if the operator is not supported.

@@ -7,6 +7,7 @@
 #include "formats/constants.h"
 #include "formats/onnx/emitter.h"
 #include "formats/onnx/exportable.h"
+#include "graph/operand_types.h"
 
 namespace dunnock {
 namespace {
@@ -68,7 +69,9 @@ class ModelExport {
     const bool is_layer = node.is<Conv>() || node.is<Dense>();
     std::vector<std::string> inputs;
     for (const ValueId id : node.inputs) {
-      if (node.is<Conv>() && inputs.size() == 1) {
+      if (is_choice(node.op, inputs.size())) {
+        inputs.push_back(stored(id));
+      } else if (node.is<Conv>() && inputs.size() == 1) {
         inputs.push_back(real_filters(id));
       } else if (is_layer && inputs.size() == 2 && graph_[node.output].is_quantized()) {
         const Encoding encoding =
@@ -81,13 +84,29 @@ class ModelExport {
     return inputs;
   }
 
-  /// Integers without scales are moved as they are, since float32 does not hold them all.
-  bool works_on_integers(const Node& node) const {
-    const Encoding& encoding = graph_[node.output].encoding;
-    return !encoding.is_quantized() && encoding.dtype != DType::kFloat16 &&
-           encoding.dtype != DType::kFloat32 &&
-           std::all_of(node.inputs.begin(), node.inputs.end(),
-                       [&](ValueId id) { return graph_[id].encoding == encoding; });
+  /// The type that the node's operator works on. Plain integers stay so, since float32 does not
+  /// hold them all.
+  DType working_type(const Node& node) const {
+    const std::vector<ValueId> data = data_inputs(node.op, node.inputs);
+    const auto activation =
+        std::ranges::find_if(data, [&](ValueId id) { return !graph_[id].is_constant(); });
+    const Value& value = graph_[activation != data.end() ? *activation : data[0]];
+    const bool leaves_integers = node.is<Identity>() && !graph_[node.output].is_plain_integer();
+    return value.is_plain_integer() && !leaves_integers ? value.encoding.dtype : DType::kFloat32;
+  }
+
+  std::string converted(const std::string& x, DType from, DType to) {
+    return from == to ? x : emitter_.node("Cast", {x}, {{"to", int64_t{onnx::code_of(to)}}});
+  }
+
+  std::vector<std::string> integer_inputs(const Node& node, DType dtype) {
+    std::vector<std::string> inputs;
+    for (const ValueId id : node.inputs) {
+      const DType held = graph_[id].encoding.dtype;
+      inputs.push_back(
+          converted(stored(id), held, is_choice(node.op, inputs.size()) ? held : dtype));
+    }
+    return inputs;
   }
 
   std::string clamped(const std::string& x, const Node& node, DType dtype) {
@@ -106,19 +125,16 @@ class ModelExport {
     std::vector<onnx::NodeProto>& nodes = emitter_.model.nodes;
     const Value& output = graph_[node.output];
     const size_t first = nodes.size();
-    const bool is_direct = works_on_integers(node);
-    const DType dtype = is_direct ? output.encoding.dtype : DType::kFloat32;
-    std::vector<std::string> inputs;
-    if (is_direct) {
-      for (const ValueId id : node.inputs) inputs.push_back(stored(id));
-    } else {
-      inputs = real_inputs(node);
-    }
+    const DType dtype = working_type(node);
+    std::vector<std::string> inputs =
+        dtype == DType::kFloat32 ? real_inputs(node) : integer_inputs(node, dtype);
 
     std::string result = onnx::emit_operator(emitter_, graph_, node, std::move(inputs), dtype);
     const size_t operator_end = nodes.size();
     result = clamped(result, node, dtype);
-    if (!is_direct) result = emitter_.from_float(result, output.encoding);
+    const DType given = type_of_result(node.op).value_or(dtype);
+    result = given == DType::kFloat32 ? emitter_.from_float(result, output.encoding)
+                                      : converted(result, given, output.encoding.dtype);
     if (nodes.size() == first) emitter_.node("Identity", {result});
 
     nodes.back().outputs = {stored(node.output)};

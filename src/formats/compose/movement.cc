@@ -151,6 +151,10 @@ ValueId slice(Builder& builder, ValueId x, int64_t axis, int64_t start, int64_t 
   return builder.add(Slice{resolved, bound(start), count, count > 1 ? step : 1}, {x});
 }
 
+ValueId reversed(Builder& builder, ValueId x, int64_t axis) {
+  return slice(builder, x, axis, INT64_MAX, INT64_MIN, -1);
+}
+
 std::vector<ValueId> split(Builder& builder, ValueId x, int64_t axis, const Integers& sizes) {
   std::vector<ValueId> parts;
   int64_t start = 0;
@@ -219,6 +223,30 @@ ValueId interpolate(Builder& builder, ValueId x, int axis, int64_t size,
                      {lower, builder.add(Binary{Binary::kMul}, {rise, weights})});
 }
 
+ValueId resample(Builder& builder, ValueId x, int axis, int64_t size,
+                 const std::function<std::vector<Tap>(int64_t)>& taps) {
+  std::vector<std::vector<Tap>> cells;
+  size_t most = 1;
+  for (int64_t i = 0; i < size; ++i) {
+    most = std::max(most, cells.emplace_back(taps(i)).size());
+    expect_foldable({size, static_cast<int64_t>(most)});
+  }
+  for (std::vector<Tap>& cell : cells) cell.resize(most, {cell.empty() ? 0 : cell[0].source, 0});
+  Shape along_axis(builder.rank(x) - axis, 1);
+  along_axis[0] = size;
+  std::optional<ValueId> sum;
+  for (size_t tap = 0; tap < most; ++tap) {
+    std::vector<float> weights(size);
+    for (int64_t i = 0; i < size; ++i) weights[i] = cells[i][tap].weight;
+    const ValueId picked =
+        pick(builder, x, axis, size, [&](int64_t i) { return cells[i][tap].source; });
+    const ValueId term =
+        builder.add(Binary{Binary::kMul}, {picked, builder.constant(Tensor(along_axis, weights))});
+    sum = sum ? builder.add(Binary{Binary::kAdd}, {*sum, term}) : term;
+  }
+  return *sum;
+}
+
 ValueId tile(Builder& builder, ValueId x, const Integers& repeats) {
   const Shape shape = builder.shape(x);
   if (repeats.size() != shape.size()) {
@@ -241,40 +269,6 @@ ValueId expand(Builder& builder, ValueId x, const Shape& shape) {
     if (from[axis] != 1) repeats[axis] = 1;
   }
   return tile(builder, reshape(builder, x, from), repeats);
-}
-
-// Lays both sides end to end and gathers from them. Multiplying by the mask instead would turn an
-// infinity on the side that is not chosen into NaN.
-ValueId select(Builder& builder, ValueId condition, ValueId if_true, ValueId if_false) {
-  const Shape mask_shape = builder.shape(condition);
-  const Shape shape =
-      broadcast(mask_shape, broadcast(builder.shape(if_true), builder.shape(if_false)));
-  const auto first_varying =
-      std::find_if(mask_shape.begin(), mask_shape.end(), [](int64_t size) { return size != 1; });
-  const auto axis = static_cast<int>(std::ssize(shape) - (mask_shape.end() - first_varying));
-  const Shape cells(shape.begin() + axis, shape.end());
-  const int64_t count = element_count(cells);
-  Shape rows(shape.begin(), shape.begin() + axis);
-  rows.push_back(count);
-  const auto as_rows = [&](ValueId x) { return reshape(builder, expand(builder, x, shape), rows); };
-
-  const bool is_swapped = builder[if_true].is_constant();
-  const ValueId first = as_rows(is_swapped ? if_false : if_true);
-  const ValueId second = is_swapped ? if_true : if_false;
-  // One number needs one cell, whatever the batch is. Indices past the end stop there.
-  ValueId both = 0;
-  if (builder[second].is_constant() && builder[second].size() == 1) {
-    Pad cell{Integers(rows.size()), Integers(rows.size()),
-             static_cast<float>(reals_of(builder[second])[0])};
-    cell.after.back() = 1;
-    both = pad(builder, first, cell);
-  } else {
-    both = concat(builder, {first, as_rows(second)}, axis);
-  }
-  const ValueId mask_id = expand(builder, condition, cells);
-  const std::vector<double> mask = reals_of(builder[mask_id]);
-  const auto source = [&](int64_t i) { return (mask[i] != 0) != is_swapped ? i : count + i; };
-  return reshape(builder, pick(builder, both, axis, count, source), shape);
 }
 
 ValueId pad(Builder& builder, ValueId x, Pad cells, PadMode mode) {

@@ -26,6 +26,7 @@ ValueId transpose_matrices(Builder& builder, ValueId x);
 /// Python's x[start:end:step] on one axis.
 ValueId slice(Builder& builder, ValueId x, int64_t axis, int64_t start, int64_t end,
               int64_t step = 1);
+ValueId reversed(Builder& builder, ValueId x, int64_t axis);
 std::vector<ValueId> split(Builder& builder, ValueId x, int64_t axis, const Integers& sizes);
 ValueId concat(Builder& builder, std::vector<ValueId> parts, int64_t axis,
                std::optional<Encoding> encoding = std::nullopt, Clamp clamp = {});
@@ -40,12 +41,19 @@ ValueId pick(Builder& builder, ValueId x, int axis, int64_t size,
 ValueId interpolate(Builder& builder, ValueId x, int axis, int64_t size,
                     const std::function<float(int64_t)>& position);
 
+/// A cell of the input, and its share in a cell of the output.
+struct Tap {
+  int64_t source;
+  float weight;
+};
+
+/// Likewise, but cell i is the weighted sum of taps(i).
+ValueId resample(Builder& builder, ValueId x, int axis, int64_t size,
+                 const std::function<std::vector<Tap>(int64_t)>& taps);
+
 ValueId tile(Builder& builder, ValueId x, const Integers& repeats);
 /// Broadcasts with a shape.
 ValueId expand(Builder& builder, ValueId x, const Shape& shape);
-
-/// NumPy's where, for a constant condition such as an attention mask.
-ValueId select(Builder& builder, ValueId condition, ValueId if_true, ValueId if_false);
 
 /// By NumPy's names.
 enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWrap };

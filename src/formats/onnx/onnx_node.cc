@@ -13,6 +13,24 @@ ValueId OnnxNode::operand(size_t index) const {
   return input(index);
 }
 
+ValueId OnnxNode::numbers(size_t index) const {
+  return builder[input(index)].is_plain_integer() ? input(index) : operand(index);
+}
+
+void OnnxNode::expect_same_type(size_t index, size_t other) const {
+  if (dtype(index) != dtype(other))
+    refuse("its inputs are {} and {}, but must be of one type", name_of(dtype(index)),
+           name_of(dtype(other)));
+}
+
+ValueId OnnxNode::import_as(std::string_view type, Inputs inputs, Attributes attributes) const {
+  const Importer importer = find_importer(type);
+  if (importer == nullptr) refuse("the operator '{}' in it is not supported", type);
+  const NodeProto part{.type = std::string(type), .attributes = std::move(attributes)};
+  OnnxNode node(builder, std::move(inputs), part, attribute<int64_t>("opset", opset));
+  return importer(node);
+}
+
 DType OnnxNode::dtype(size_t index) const {
   const Value& value = builder[input(index)];
   return is_real_constant(value) ? DType::kFloat32 : value.encoding.dtype;
@@ -33,10 +51,25 @@ std::string qualified_type(const NodeProto& node) {
   return node.domain.empty() ? node.type : node.domain + "." + node.type;
 }
 
+ImporterTable<OnnxNode>::Families importer_families() {
+  return {
+      {"Layers", linear_importers()},
+      {"Attention", attention_importers()},
+      {"Pools", pool_importers()},
+      {"Reductions and normalization", reduction_importers()},
+      {"Elementwise", elementwise_importers()},
+      {"Movement", movement_importers()},
+      {"Resizing", resize_importers()},
+      {"Indices and conditions", selection_importers()},
+      {"Signals", signal_importers()},
+      {"Quantization", quantization_importers()},
+      {"Fused by ONNX Runtime", fused_importers()},
+      {"Constants and shapes", folding_importers()},
+  };
+}
+
 Importer find_importer(std::string_view qualified_type) {
-  static const ImporterTable<OnnxNode> table{
-      elementwise_importers(),  folding_importers(),   linear_importers(), movement_importers(),
-      quantization_importers(), reduction_importers(), resize_importers()};
+  static const ImporterTable<OnnxNode> table(importer_families());
   return table.find(qualified_type);
 }
 

@@ -22,10 +22,21 @@ class OnnxNode : public SourceNode {
 
   /// An input to do arithmetic on: a float activation, or any constant.
   ValueId operand(size_t index) const;
+  /// The same, or an activation of plain integers or bools.
+  ValueId numbers(size_t index) const;
+  void expect_same_type(size_t index, size_t other) const;
   /// The type of an input to ONNX, with float32 for all floats.
   DType dtype(size_t index) const;
   /// The real value that a scalar input, by default 0, stands for among the elements of input 0.
   float element(size_t index) const;
+
+  /// Whether the file names this output.
+  bool gives(size_t index) const {
+    return index < proto.outputs.size() && !proto.outputs[index].empty();
+  }
+
+  /// Imports another operator as a part of this one, and gives its first result.
+  ValueId import_as(std::string_view type, Inputs inputs, Attributes attributes = {}) const;
 
   bool has_attribute(std::string_view name) const { return proto.attributes.contains(name); }
 
@@ -70,13 +81,20 @@ using Importer = ImporterTable<OnnxNode>::Importer;
 using Importers = ImporterTable<OnnxNode>::Family;
 
 // One for each file in ops/.
+Importers attention_importers();
 Importers elementwise_importers();
 Importers folding_importers();
+Importers fused_importers();
 Importers linear_importers();
 Importers movement_importers();
+Importers pool_importers();
 Importers quantization_importers();
 Importers reduction_importers();
 Importers resize_importers();
+Importers selection_importers();
+Importers signal_importers();
+
+ImporterTable<OnnxNode>::Families importer_families();
 
 /// "Conv", or "com.microsoft.QGemm" outside the standard domain.
 std::string qualified_type(const NodeProto& node);
@@ -85,10 +103,11 @@ Importer find_importer(std::string_view qualified_type);
 
 ValueId add_constant(Builder& builder, const TensorProto& proto);
 
-/// The axes that a Reduce operator works on.
-std::vector<int64_t> reduced_axes(const OnnxNode& node);
-
 /// The float values of integers that stand for real numbers by this encoding.
 ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding);
+/// For the operators of dynamic quantization, whose "codes" we leave in float. Weights have their
+/// scales on the last axis.
+ValueId dequantize_dynamic(OnnxNode& node, ValueId codes, ValueId scale,
+                           std::optional<ValueId> zero_point);
 
 }  // namespace dunnock::onnx

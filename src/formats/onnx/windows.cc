@@ -16,8 +16,8 @@ AutoPad auto_pad(const OnnxNode& node) {
 ValueId as_image(Builder& builder, ValueId x) {
   if (builder.rank(x) == 3) return compose::unsqueeze(builder, x, {2});
   if (builder.rank(x) != 4) {
-    refuse("'{}' has the shape {}, and only one or two spatial axes are supported", builder[x].name,
-           to_string(builder.shape(x)));
+    refuse("'{}' has the shape {}, which does not have the spatial axes that are supported here",
+           builder[x].name, to_string(builder.shape(x)));
   }
   return x;
 }
@@ -36,6 +36,23 @@ std::vector<int64_t> spatial_list(const OnnxNode& node, std::string_view name, i
   std::vector<int64_t> list(2 * groups, fallback);
   for (size_t i = 0; i < stated.size(); ++i) list[axes == 2 ? i : 2 * i + 1] = stated[i];
   return list;
+}
+
+Attributes on_spatial_axes(const OnnxNode& node, size_t first, size_t end) {
+  Attributes attributes = node.proto.attributes;
+  for (const std::string name :
+       {"dilations", "kernel_shape", "output_padding", "output_shape", "pads", "strides"}) {
+    const auto stated = node.attribute<std::vector<int64_t>>(name, {});
+    if (stated.empty()) continue;
+    if (stated.size() != (name == "pads" ? 6 : 3))
+      refuse("its {} are {}, but its input has 3 spatial axes", name, to_string(stated));
+    std::vector<int64_t> kept;
+    for (size_t i = 0; i < stated.size(); ++i) {
+      if (i % 3 >= first && i % 3 < end) kept.push_back(stated[i]);
+    }
+    attributes[name] = std::move(kept);
+  }
+  return attributes;
 }
 
 Window stated_window(const OnnxNode& node, int64_t height, int64_t width) {

@@ -18,6 +18,9 @@ ValueId as_input_rank(OnnxNode& node, ValueId image);
 std::vector<int64_t> spatial_list(const OnnxNode& node, std::string_view name, int64_t fallback,
                                   size_t groups = 1);
 
+/// The attributes of a node with three spatial axes, for those from `first` up to `end` alone.
+Attributes on_spatial_axes(const OnnxNode& node, size_t first, size_t end);
+
 /// The window as the attributes state it, before automatic padding.
 Window stated_window(const OnnxNode& node, int64_t height, int64_t width);
 /// The window that slides over `image`.

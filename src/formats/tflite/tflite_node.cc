@@ -21,22 +21,22 @@ ValueId TfliteNode::real(size_t index) const {
   return builder[x].is_quantized() ? builder.add(Identity{}, {x}, Encoding{}) : x;
 }
 
-int64_t TfliteNode::integer(size_t index) const {
-  const std::vector<int64_t> values = integers(index);
-  if (values.size() != 1)
-    refuse("its input {} has {} numbers, but must be one", index, values.size());
-  return values[0];
-}
-
 const void* TfliteNode::empty_table() {
   // The offset of the table, a vtable that lists no field, and the table's way back to that.
   static constexpr std::array<uint32_t, 3> kWords = {8, 4 | 4 << 16, 4};
   return kWords.data();
 }
 
+ImporterTable<TfliteNode>::Families importer_families() {
+  return {
+      {"Layers, pools and reductions", layer_importers()},
+      {"Elementwise", elementwise_importers()},
+      {"Movement and shapes", movement_importers()},
+  };
+}
+
 Importer find_importer(std::string_view type) {
-  static const ImporterTable<TfliteNode> table{elementwise_importers(), layer_importers(),
-                                               movement_importers()};
+  static const ImporterTable<TfliteNode> table(importer_families());
   return table.find(type);
 }
 

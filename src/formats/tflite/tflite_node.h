@@ -20,8 +20,6 @@ class TfliteNode : public SourceNode {
   ValueId operand(size_t index) const;
   /// The same as floats, for an operator that is composed of several.
   ValueId real(size_t index) const;
-  /// A constant with one integer.
-  int64_t integer(size_t index) const;
 
   /// All defaults if the file has no such table.
   template <typename Options>
@@ -52,6 +50,8 @@ using Importers = ImporterTable<TfliteNode>::Family;
 Importers elementwise_importers();
 Importers layer_importers();
 Importers movement_importers();
+
+ImporterTable<TfliteNode>::Families importer_families();
 
 /// Null if the operator is not supported.
 Importer find_importer(std::string_view type);

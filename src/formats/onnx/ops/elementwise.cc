@@ -1,8 +1,9 @@
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 
 #include "formats/compose/math.h"
-#include "formats/constants.h"
+#include "formats/compose/selection.h"
 #include "formats/onnx/onnx_node.h"
 
 namespace dunnock::onnx {
@@ -10,13 +11,78 @@ namespace {
 
 using compose::apply;
 
-template <Unary::Function kFunction>
-ValueId import_unary(OnnxNode& node) {
-  return apply(node.builder, kFunction, node.operand(0));
+/// The Unary or Binary that has the node's type as its name.
+template <typename Operator>
+Operator function_of(const OnnxNode& node) {
+  const std::vector<Operator> all = Operator::all();
+  return *std::ranges::find(all, node.proto.type, &Operator::name);
 }
 
-ValueId import_elu(OnnxNode& node) {
-  return node.builder.add(Unary{Unary::kElu, node.attribute<float>("alpha", 1)}, {node.operand(0)});
+ValueId import_unary(OnnxNode& node) {
+  auto op = function_of<Unary>(node);
+  if (op.alpha != 0) op.alpha = node.attribute<float>("alpha", op.alpha);
+  if (op.beta != 0) op.beta = node.attribute<float>("beta", op.beta);
+  return node.builder.add(op, {node.numbers(0)});
+}
+
+ValueId import_binary(OnnxNode& node) {
+  if (node.flag("broadcast")) refuse("the broadcast attribute of opset 6 is not supported");
+  node.expect_same_type(0, 1);
+  return node.builder.add(function_of<Binary>(node), {node.numbers(0), node.numbers(1)});
+}
+
+ValueId import_pow(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const ValueId base = compose::cast(builder, node.numbers(0), DType::kFloat32);
+  const ValueId exponent = compose::cast(builder, node.numbers(1), DType::kFloat32);
+  return compose::cast(builder, apply(builder, Binary::kPow, base, exponent), node.dtype(0));
+}
+
+ValueId import_mod(OnnxNode& node) {
+  node.expect_same_type(0, 1);
+  return apply(node.builder, node.flag("fmod") ? Binary::kFmod : Binary::kMod, node.numbers(0),
+               node.numbers(1));
+}
+
+ValueId import_is_inf(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const bool finds_positive = node.flag("detect_positive", true);
+  const bool finds_negative = node.flag("detect_negative", true);
+  ValueId x = node.operand(0);
+  if (finds_negative) x = apply(builder, finds_positive ? Unary::kAbs : Unary::kNeg, x);
+  return apply(builder, Binary::kGreater, x,
+               builder.scalar(finds_positive || finds_negative ? FLT_MAX : INFINITY));
+}
+
+/// `value` where `x` is above the threshold, and else 0.
+ValueId above(Builder& builder, ValueId x, float threshold, ValueId value) {
+  const ValueId is_above = apply(builder, Binary::kGreater, x, builder.scalar(threshold));
+  return compose::where(builder, is_above, value, builder.scalar(0));
+}
+
+ValueId import_thresholded_relu(OnnxNode& node) {
+  return above(node.builder, node.operand(0), node.attribute<float>("alpha", 1), node.operand(0));
+}
+
+ValueId import_shrink(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const ValueId x = node.operand(0);
+  const ValueId pull =
+      compose::times(builder, apply(builder, Unary::kSign, x), node.attribute<float>("bias", 0));
+  const ValueId shrunk = apply(builder, Binary::kSub, x, pull);
+  return above(builder, apply(builder, Unary::kAbs, x), node.attribute<float>("lambd", 0.5F),
+               shrunk);
+}
+
+ValueId import_scaler(OnnxNode& node) {
+  Builder& builder = node.builder;
+  const auto row = [&](std::string_view name, float fallback) {
+    const auto values = node.attribute<std::vector<float>>(name, {fallback});
+    return builder.constant(Tensor({std::ssize(values)}, values));
+  };
+  const ValueId x = compose::cast(builder, node.numbers(0), DType::kFloat32);
+  const ValueId centred = apply(builder, Binary::kSub, x, row("offset", 0));
+  return apply(builder, Binary::kMul, centred, row("scale", 1));
 }
 
 ValueId import_selu(OnnxNode& node) {
@@ -30,17 +96,6 @@ ValueId import_celu(OnnxNode& node) {
   if (!(alpha > 0)) refuse("its alpha is {}, but must be positive", alpha);
   const ValueId scaled = compose::times(node.builder, node.operand(0), 1 / alpha);
   return compose::times(node.builder, node.builder.add(Unary{Unary::kElu, 1}, {scaled}), alpha);
-}
-
-ValueId import_leaky_relu(OnnxNode& node) {
-  const Unary op{Unary::kLeakyRelu, node.attribute<float>("alpha", 0.01F)};
-  return node.builder.add(op, {node.operand(0)});
-}
-
-ValueId import_hard_sigmoid(OnnxNode& node) {
-  const Unary op{Unary::kHardSigmoid, node.attribute<float>("alpha", 0.2F),
-                 node.attribute<float>("beta", 0.5F)};
-  return node.builder.add(op, {node.operand(0)});
 }
 
 ValueId import_gelu(OnnxNode& node) {
@@ -79,10 +134,11 @@ ValueId import_clip(OnnxNode& node) {
   const auto is_computed = [&](size_t i) {
     return node.has(i) && !builder[node.input(i)].is_constant();
   };
-  if (is_computed(1) || is_computed(2)) {
-    ValueId x = node.operand(0);
-    if (node.has(1)) x = apply(builder, Binary::kMax, x, node.operand(1));
-    return node.has(2) ? apply(builder, Binary::kMin, x, node.operand(2)) : x;
+  // A clamp's bounds are floats, which do not hold every integer.
+  if (is_computed(1) || is_computed(2) || builder[node.input(0)].is_plain_integer()) {
+    ValueId x = node.numbers(0);
+    if (node.has(1)) x = apply(builder, Binary::kMax, x, node.numbers(1));
+    return node.has(2) ? apply(builder, Binary::kMin, x, node.numbers(2)) : x;
   }
   Clamp clamp{node.has(1) ? node.element(1) : node.attribute<float>("min", -INFINITY),
               node.has(2) ? node.element(2) : node.attribute<float>("max", INFINITY)};
@@ -94,16 +150,11 @@ ValueId import_clip(OnnxNode& node) {
 }
 
 template <Binary::Function kFunction>
-ValueId import_binary(OnnxNode& node) {
-  if (node.flag("broadcast")) refuse("the broadcast attribute of opset 6 is not supported");
-  return apply(node.builder, kFunction, node.operand(0), node.operand(1));
-}
-
-template <Binary::Function kFunction>
 ValueId import_variadic(OnnxNode& node) {
-  ValueId result = node.operand(0);
+  ValueId result = node.numbers(0);
   for (size_t i = 1; i < node.input_count(); ++i) {
-    result = apply(node.builder, kFunction, result, node.operand(i));
+    node.expect_same_type(0, i);
+    result = apply(node.builder, kFunction, result, node.numbers(i));
   }
   return result;
 }
@@ -122,30 +173,19 @@ ValueId import_dropout(OnnxNode& node) {
   return node.input(0);
 }
 
-bool is_float(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat16; }
-
 ValueId cast(Builder& builder, ValueId x, DType to) {
   const Value value = builder[x];
-  if (value.is_constant()) {
-    // Weights stay as small as they came.
-    return is_real_constant(value) && to == DType::kFloat32
-               ? x
-               : builder.add(Identity{}, {x}, Encoding{to});
-  }
-  const DType from = value.encoding.dtype;
-  if (from == to || (is_float(from) && is_float(to))) return x;
-  // ONNX wraps integers that do not fit, where the graph would saturate.
-  if (!is_float(from) && !is_float(to) && (size_of(to) <= size_of(from) || value.is_quantized())) {
-    refuse("a cast from {} to {} is supported only for constants", name_of(from), name_of(to));
-  }
-  if (value.is_quantized()) return dequantize(builder, x, {from, {1}, {0}});
-  return builder.add(Identity{}, {x}, is_float(to) ? Encoding{} : Encoding{to});
+  // Activations are computed in float32, whatever the file calls them.
+  if (!value.is_constant() && to == DType::kFloat16) to = DType::kFloat32;
+  if (value.is_constant() || !value.is_quantized()) return compose::cast(builder, x, to);
+  if (value.encoding.dtype == to) return x;
+  const ValueId codes = dequantize(builder, x, {value.encoding.dtype, {1}, {0}});
+  return to == DType::kFloat32 ? codes
+                               : compose::cast(builder, apply(builder, Unary::kRound, codes), to);
 }
 
 ValueId import_cast(OnnxNode& node) {
-  const int64_t code = node.attribute<int64_t>("to");
-  return cast(node.builder, node.input(0),
-              code == kDoubleCode ? DType::kFloat32 : dtype_of_code(code));
+  return cast(node.builder, node.input(0), dtype_of_code(node.attribute<int64_t>("to")));
 }
 
 ValueId import_cast_like(OnnxNode& node) {
@@ -155,48 +195,37 @@ ValueId import_cast_like(OnnxNode& node) {
 }  // namespace
 
 Importers elementwise_importers() {
-  return {
-      {"Abs", import_unary<Unary::kAbs>},
-      {"Add", import_binary<Binary::kAdd>},
+  Importers importers = {
       {"Cast", import_cast},
       {"CastLike", import_cast_like},
-      {"Ceil", import_unary<Unary::kCeil>},
       {"Celu", import_celu},
       {"Clip", import_clip},
-      {"Cos", import_unary<Unary::kCos>},
-      {"Div", import_binary<Binary::kDiv>},
       {"Dropout", import_dropout},
-      {"Elu", import_elu},
-      {"Erf", import_unary<Unary::kErf>},
-      {"Exp", import_unary<Unary::kExp>},
-      {"Floor", import_unary<Unary::kFloor>},
       {"Gelu", import_gelu},
-      {"HardSigmoid", import_hard_sigmoid},
-      {"HardSwish", import_unary<Unary::kHardSwish>},
       {"Identity", import_identity},
-      {"LeakyRelu", import_leaky_relu},
-      {"Log", import_unary<Unary::kLog>},
+      {"IsInf", import_is_inf},
       {"Max", import_variadic<Binary::kMax>},
       {"Mean", import_mean},
       {"Min", import_variadic<Binary::kMin>},
       {"Mish", import_mish},
-      {"Mul", import_binary<Binary::kMul>},
-      {"Neg", import_unary<Unary::kNeg>},
-      {"Pow", import_binary<Binary::kPow>},
-      {"PRelu", import_binary<Binary::kPRelu>},
-      {"Reciprocal", import_unary<Unary::kReciprocal>},
+      {"Mod", import_mod},
+      {"Pow", import_pow},
       {"Relu", import_relu},
       {"Selu", import_selu},
-      {"Sigmoid", import_unary<Unary::kSigmoid>},
-      {"Sin", import_unary<Unary::kSin>},
-      {"Softplus", import_unary<Unary::kSoftplus>},
+      {"Shrink", import_shrink},
       {"Softsign", import_softsign},
-      {"Sqrt", import_unary<Unary::kSqrt>},
-      {"Sub", import_binary<Binary::kSub>},
       {"Sum", import_variadic<Binary::kAdd>},
       {"Swish", import_swish},
-      {"Tanh", import_unary<Unary::kTanh>},
+      {"ThresholdedRelu", import_thresholded_relu},
+      {"ai.onnx.ml.Scaler", import_scaler},
   };
+  for (const Unary& op : Unary::all()) {
+    if (op.facts().opset != 0) importers.emplace_back(op.name(), import_unary);
+  }
+  for (const Binary& op : Binary::all()) {
+    if (op.facts().opset != 0) importers.emplace_back(op.name(), import_binary);
+  }
+  return importers;
 }
 
 }  // namespace dunnock::onnx

@@ -75,11 +75,6 @@ ValueId import_split(OnnxNode& node) {
   return node.results(compose::split(node.builder, node.input(0), axis, sizes));
 }
 
-ValueId import_gather(OnnxNode& node) {
-  return compose::gather(node.builder, node.input(0), node.attribute<int64_t>("axis", 0),
-                         node.integers(1), node.shape(1));
-}
-
 ValueId import_concat(OnnxNode& node) {
   const Builder& builder = node.builder;
   const std::vector<ValueId> parts = node.inputs();
@@ -147,7 +142,6 @@ Importers movement_importers() {
       {"DepthToSpace", import_depth_to_space},
       {"Expand", import_expand},
       {"Flatten", import_flatten},
-      {"Gather", import_gather},
       {"Pad", import_pad},
       {"Reshape", import_reshape},
       {"Slice", import_slice},

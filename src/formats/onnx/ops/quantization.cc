@@ -73,9 +73,7 @@ ValueId import_dequantize(OnnxNode& node) {
 /// Imports a float operator with this node's attributes.
 ValueId float_form(OnnxNode& node, std::string_view type, SourceNode::Inputs inputs) {
   if (node.flag("channels_last")) refuse("channels_last is not supported");
-  OnnxNode plain(node.builder, std::move(inputs), node.proto,
-                 node.attribute<int64_t>("opset", node.opset));
-  return find_importer(type)(plain);
+  return node.import_as(type, std::move(inputs), node.proto.attributes);
 }
 
 /// The int32 bias of a layer whose inputs and weights have their scales at 1 and 4.
@@ -188,6 +186,7 @@ Importers quantization_importers() {
       {"com.microsoft.QLinearGlobalAveragePool", import_quantized_unary},
       {"com.microsoft.QLinearLeakyRelu", import_quantized_unary},
       {"com.microsoft.QLinearMul", import_quantized_binary},
+      {"com.microsoft.QLinearReduceMean", import_quantized_unary},
       {"com.microsoft.QLinearSigmoid", import_quantized_unary},
       {"com.microsoft.QLinearSoftmax", import_quantized_unary},
       {"com.microsoft.QuantizeLinear", import_quantize},

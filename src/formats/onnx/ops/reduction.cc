@@ -1,51 +1,17 @@
-// Pools, reductions and the normalizations that are made of them.
+// Reductions, and the normalizations that are made of them.
 #include <cfloat>
 
 #include "formats/compose/math.h"
 #include "formats/onnx/onnx_node.h"
-#include "formats/onnx/windows.h"
 
 namespace dunnock::onnx {
 namespace {
 
-/// Pads for one more window where cells are left over, unless it would start past the input.
-void round_output_up(Slide& slide, int64_t input_size) {
-  const int64_t next = slide.position(slide.output_size(input_size + slide.stride - 1) - 1, 0);
-  if (next < input_size)
-    slide.pad_after = std::max(slide.pad_after, next + slide.span() - input_size);
-}
-
-template <Reduction kReduction>
-ValueId import_pool(OnnxNode& node) {
-  Builder& builder = node.builder;
-  ValueId image =
-      as_image(builder, kReduction == Reduction::kMax ? node.input(0) : node.operand(0));
-  if (!node.has_attribute("kernel_shape")) refuse("its attribute 'kernel_shape' is missing");
-  const std::vector<int64_t> kernel = spatial_list(node, "kernel_shape", 1);
-  const Window stated = padded_window(node, image, kernel[0], kernel[1]);
-  Window window = stated;
-  if (node.flag("ceil_mode")) {
-    round_output_up(window.y, builder[image].shape[2]);
-    round_output_up(window.x, builder[image].shape[3]);
-  }
-  if (node.flag("count_include_pad")) {
-    image = compose::pad(builder, image,
-                         {{0, 0, stated.y.pad_before, stated.x.pad_before},
-                          {0, 0, stated.y.pad_after, stated.x.pad_after}});
-    window.y.pad_before = window.x.pad_before = 0;
-    window.y.pad_after -= stated.y.pad_after;
-    window.x.pad_after -= stated.x.pad_after;
-  }
-  return as_input_rank(node, builder.add(Pool{kReduction, window}, {image}));
-}
-
-compose::Integers spatial_axes(const OnnxNode& node) {
-  return compose::axes_from(2, node.shape(0).size());
-}
-
-template <Reduction kReduction>
-ValueId import_global_pool(OnnxNode& node) {
-  return compose::reduce(node.builder, node.operand(0), kReduction, spatial_axes(node));
+std::vector<int64_t> reduced_axes(const OnnxNode& node) {
+  std::vector<int64_t> axes = node.list("axes", 1);
+  const size_t rank = node.shape(0).size();
+  if (!axes.empty() || rank == 0 || node.flag("noop_with_empty_axes")) return axes;
+  return compose::axes_from(0, rank);
 }
 
 ValueId reduce_as_stated(OnnxNode& node, ValueId x, Reduction reduction) {
@@ -55,16 +21,47 @@ ValueId reduce_as_stated(OnnxNode& node, ValueId x, Reduction reduction) {
 
 template <Reduction kReduction>
 ValueId import_reduce(OnnxNode& node) {
-  return reduce_as_stated(node, node.operand(0), kReduction);
+  if (node.dtype(0) != DType::kBool) return reduce_as_stated(node, node.numbers(0), kReduction);
+  return compose::reduce_bools(node.builder, node.input(0), kReduction == Reduction::kMin,
+                               reduced_axes(node), node.flag("keepdims", true));
+}
+
+ValueId import_reduce_product(OnnxNode& node) {
+  return compose::product(node.builder, node.numbers(0), reduced_axes(node),
+                          node.flag("keepdims", true));
+}
+
+ValueId import_reduce_log_sum(OnnxNode& node) {
+  return compose::apply(node.builder, Unary::kLog,
+                        reduce_as_stated(node, node.operand(0), Reduction::kSum));
+}
+
+ValueId import_reduce_log_sum_exp(OnnxNode& node) {
+  using compose::apply;
+  Builder& builder = node.builder;
+  // Bounded, so that a row of infinities does not give NaN.
+  const ValueId largest = builder.add(
+      Identity{}, {compose::reduce(builder, node.operand(0), Reduction::kMax, reduced_axes(node))},
+      std::nullopt, {-FLT_MAX, FLT_MAX});
+  const ValueId terms =
+      apply(builder, Unary::kExp, apply(builder, Binary::kSub, node.operand(0), largest));
+  const ValueId rest = apply(builder, Unary::kLog, reduce_as_stated(node, terms, Reduction::kSum));
+  return apply(builder, Binary::kAdd, rest,
+               compose::reshape(builder, largest, builder.shape(rest)));
+}
+
+ValueId import_cumulative_sum(OnnxNode& node) {
+  return compose::running_sum(node.builder, node.numbers(0), node.integer(1),
+                              node.flag("exclusive"), node.flag("reverse"));
 }
 
 ValueId import_reduce_l1(OnnxNode& node) {
-  return reduce_as_stated(node, compose::apply(node.builder, Unary::kAbs, node.operand(0)),
+  return reduce_as_stated(node, compose::apply(node.builder, Unary::kAbs, node.numbers(0)),
                           Reduction::kSum);
 }
 
 ValueId import_reduce_sum_square(OnnxNode& node) {
-  return reduce_as_stated(node, compose::square(node.builder, node.operand(0)), Reduction::kSum);
+  return reduce_as_stated(node, compose::square(node.builder, node.numbers(0)), Reduction::kSum);
 }
 
 ValueId import_reduce_l2(OnnxNode& node) {
@@ -135,8 +132,8 @@ ValueId import_batch_norm(OnnxNode& node) {
 ValueId import_instance_norm(OnnxNode& node) {
   const ValueId scale = per_channel(node, 1);
   const ValueId bias = per_channel(node, 2);
-  const ValueId x =
-      compose::standardize(node.builder, node.operand(0), spatial_axes(node), epsilon(node));
+  const ValueId x = compose::standardize(
+      node.builder, node.operand(0), compose::axes_from(2, node.shape(0).size()), epsilon(node));
   return scale_and_shift(node.builder, x, scale, bias);
 }
 
@@ -151,23 +148,16 @@ ValueId import_group_norm(OnnxNode& node) {
   return scale_and_shift(builder, compose::reshape(builder, x, shape), scale, bias);
 }
 
-/// Averages the squares of neighbouring channels by pooling over them as if they were rows.
 ValueId import_local_response_norm(OnnxNode& node) {
-  using compose::apply;
-  Builder& builder = node.builder;
-  const Shape shape = node.shape(0);
-  const int64_t size = std::clamp<int64_t>(node.attribute<int64_t>("size"), 0, kMaxElements);
-  const int64_t channels = shape[resolve_axis(1, shape.size())];
-  ValueId power = compose::reshape(builder, compose::square(builder, node.operand(0)),
-                                   {shape[0], channels, 1, -1});
-  power = compose::pad(builder, power, {{0, (size - 1) / 2, 0, 0}, {0, size / 2, 0, 0}});
-  power = builder.add(Pool{Reduction::kMean, {.y = {size}}}, {power});
-  const ValueId base = scale_and_shift(builder, compose::reshape(builder, power, shape),
-                                       builder.scalar(node.attribute<float>("alpha", 1e-4F)),
-                                       builder.scalar(node.attribute<float>("bias", 1)));
-  const ValueId exponent = builder.scalar(node.attribute<float>("beta", 0.75F));
-  return apply(builder, Binary::kDiv, node.operand(0),
-               apply(builder, Binary::kPow, base, exponent));
+  return compose::normalize_locally(
+      node.builder, node.operand(0), 1, node.attribute<int64_t>("size"),
+      node.attribute<float>("alpha", 1e-4F), node.attribute<float>("beta", 0.75F),
+      node.attribute<float>("bias", 1));
+}
+
+ValueId import_mean_variance_norm(OnnxNode& node) {
+  return compose::standardize(node.builder, node.operand(0),
+                              node.attribute<compose::Integers>("axes", {0, 2, 3}), 1e-18F);
 }
 
 /// LayerNormalization and RMSNormalization.
@@ -180,38 +170,38 @@ ValueId import_layer_norm(OnnxNode& node) {
 }
 
 ValueId import_lp_norm(OnnxNode& node) {
-  if (const int64_t p = node.attribute<int64_t>("p", 2); p != 2) refuse("p={} is not supported", p);
-  return compose::normalize_l2(node.builder, node.operand(0), node.attribute<int64_t>("axis", -1),
-                               FLT_MIN);
+  Builder& builder = node.builder;
+  const int64_t p = node.attribute<int64_t>("p", 2);
+  const int64_t axis = node.attribute<int64_t>("axis", -1);
+  if (p == 2) return compose::normalize_l2(builder, node.operand(0), axis, FLT_MIN);
+  if (p != 1) refuse("p={} is not supported", p);
+  const Reduce sum{Reduction::kSum, {resolve_axis(axis, node.shape(0).size())}};
+  const ValueId norm = builder.add(sum, {compose::apply(builder, Unary::kAbs, node.operand(0))},
+                                   std::nullopt, {.min = FLT_MIN});
+  return compose::apply(builder, Binary::kDiv, node.operand(0), norm);
 }
 
 }  // namespace
 
-std::vector<int64_t> reduced_axes(const OnnxNode& node) {
-  std::vector<int64_t> axes = node.list("axes", 1);
-  const size_t rank = node.shape(0).size();
-  if (!axes.empty() || rank == 0 || node.flag("noop_with_empty_axes")) return axes;
-  return compose::axes_from(0, rank);
-}
-
 Importers reduction_importers() {
   return {
-      {"AveragePool", import_pool<Reduction::kMean>},
       {"BatchNormalization", import_batch_norm},
-      {"GlobalAveragePool", import_global_pool<Reduction::kMean>},
-      {"GlobalMaxPool", import_global_pool<Reduction::kMax>},
+      {"CumSum", import_cumulative_sum},
       {"GroupNormalization", import_group_norm},
       {"InstanceNormalization", import_instance_norm},
       {"LayerNormalization", import_layer_norm<compose::standardize>},
       {"LogSoftmax", import_log_softmax},
       {"LpNormalization", import_lp_norm},
       {"LRN", import_local_response_norm},
-      {"MaxPool", import_pool<Reduction::kMax>},
+      {"MeanVarianceNormalization", import_mean_variance_norm},
       {"ReduceL1", import_reduce_l1},
       {"ReduceL2", import_reduce_l2},
+      {"ReduceLogSum", import_reduce_log_sum},
+      {"ReduceLogSumExp", import_reduce_log_sum_exp},
       {"ReduceMax", import_reduce<Reduction::kMax>},
       {"ReduceMean", import_reduce<Reduction::kMean>},
       {"ReduceMin", import_reduce<Reduction::kMin>},
+      {"ReduceProd", import_reduce_product},
       {"ReduceSum", import_reduce<Reduction::kSum>},
       {"ReduceSumSquare", import_reduce_sum_square},
       {"RMSNormalization", import_layer_norm<compose::normalize_rms>},
