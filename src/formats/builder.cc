@@ -96,7 +96,18 @@ ValueId Builder::input(const std::string& name, Shape shape, Encoding encoding) 
   check_encoding(encoding, shape);
   const bool is_half = encoding.dtype == DType::kFloat16;
   const ValueId id = graph_.add_input(name, std::move(shape), std::move(encoding));
-  return is_half ? graph_.add_node(name + "/Cast", Identity{}, {id}, Encoding{}) : id;
+  return is_half ? as_float32(id) : id;
+}
+
+ValueId Builder::as_float32(ValueId input) {
+  return graph_.add_node(graph_[input].name + "/Cast", Identity{}, {input}, Encoding{});
+}
+
+ValueId Builder::from_float32(ValueId result, const Encoding& encoding) {
+  const std::string name = graph_[result].name;
+  if (!contains(graph_.inputs, result) && !contains(graph_.outputs, result))
+    graph_[result].name += "/float32";
+  return graph_.add_node(name + "/Cast", Identity{}, {result}, encoding);
 }
 
 void Builder::adopt_encoding(ValueId id, const Encoding& encoding) {

@@ -28,6 +28,9 @@ class Builder {
   ValueId input(const std::string& name, Shape shape, Encoding encoding);
   /// If the value is an input that nothing has read and that has no scale, gives it this encoding.
   void adopt_encoding(ValueId id, const Encoding& encoding);
+  /// The conversions at the edges of a model whose activations are computed in float32.
+  ValueId as_float32(ValueId input);
+  ValueId from_float32(ValueId result, const Encoding& encoding);
   /// An output of float16 is cast to that.
   void output(const std::string& name, ValueId id, DType dtype);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -36,6 +37,8 @@ class SourceNode {
   /// The real value of a constant with one element.
   double number(size_t index) const;
 
+  void replace_input(size_t index, ValueId id) { inputs_.at(index) = id; }
+
   /// For an importer with several results. Returns the first and keeps the rest.
   ValueId results(std::vector<ValueId> values);
   /// All results, given the one that the importer returned.
@@ -52,7 +55,7 @@ class SourceNode {
 template <typename Source>
 class ImporterTable {
  public:
-  using Importer = ValueId (*)(Source&);
+  using Importer = std::function<ValueId(Source&)>;
   using Family = std::vector<std::pair<std::string_view, Importer>>;
 
   /// Families by their titles in docs/operators.md.

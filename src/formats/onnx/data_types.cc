@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "core/error.h"
@@ -9,6 +10,8 @@ namespace {
 struct DataType {
   std::string_view name;
   std::optional<DType> dtype;
+  /// What stands in for a type that no tensor holds.
+  std::optional<DType> nearest;
 };
 
 // By code.
@@ -16,19 +19,19 @@ constexpr std::array<DataType, 27> kDataTypes = {{{"undefined"},
                                                   {"float32", DType::kFloat32},
                                                   {"uint8", DType::kUint8},
                                                   {"int8", DType::kInt8},
-                                                  {"uint16"},
+                                                  {"uint16", std::nullopt, DType::kInt32},
                                                   {"int16", DType::kInt16},
                                                   {"int32", DType::kInt32},
                                                   {"int64", DType::kInt64},
                                                   {"string"},
                                                   {"bool", DType::kBool},
                                                   {"float16", DType::kFloat16},
-                                                  {"float64"},
-                                                  {"uint32"},
-                                                  {"uint64"},
+                                                  {"float64", std::nullopt, DType::kFloat32},
+                                                  {"uint32", std::nullopt, DType::kInt64},
+                                                  {"uint64", std::nullopt, DType::kInt64},
                                                   {"complex64"},
                                                   {"complex128"},
-                                                  {"bfloat16"},
+                                                  {"bfloat16", std::nullopt, DType::kFloat32},
                                                   {"float8"},
                                                   {"float8"},
                                                   {"float8"},
@@ -45,6 +48,7 @@ constexpr std::array<DataType, 27> kDataTypes = {{{"undefined"},
 DType dtype_of_code(int64_t code) {
   if (code < 0 || code >= std::ssize(kDataTypes)) refuse("the element type {} is not known", code);
   const DataType& type = kDataTypes[code];
+  if (type.nearest) return *type.nearest;
   if (!type.dtype) refuse("the element type {} is not supported", type.name);
   return *type.dtype;
 }

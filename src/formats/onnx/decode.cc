@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <protozero/pbf_reader.hpp>
 
@@ -5,6 +6,7 @@
 #include "core/files.h"
 #include "core/shape.h"
 #include "formats/onnx/fields.h"
+#include "formats/onnx/functions.h"
 #include "formats/onnx/proto.h"
 
 namespace dunnock::onnx {
@@ -115,7 +117,25 @@ struct StoredTensor {
   bool is_external = false;
   std::map<std::string, std::string> external_entries;
 
+  /// Elements of `width` bytes become the low bytes of wider ones, or the high bytes of floats.
+  Tensor widened(size_t width, ExternalData& external) {
+    const int64_t count = element_count(shape);
+    if (is_external) raw = external.read(external_entries, count * width);
+    if (raw ? raw->size() != count * width : std::ssize(integers) != count)
+      refuse("its data does not fill the shape {}", to_string(shape));
+    Tensor wide(dtype_of_code(type_code), shape);
+    std::byte* to = wide.bytes().data();
+    const size_t offset = wide.dtype() == DType::kFloat32 ? width : 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const void* from = raw ? static_cast<const void*>(raw->data() + i * width) : &integers[i];
+      std::memcpy(to + 2 * width * i + offset, from, width);
+    }
+    return wide;
+  }
+
   Tensor tensor(ExternalData& external) {
+    if (type_code == kUint16Code || type_code == kBfloat16Code) return widened(2, external);
+    if (type_code == kUint32Code) return widened(4, external);
     const bool is_double = type_code == kDoubleCode;
     const DType dtype = is_double ? DType::kFloat32 : dtype_of_code(type_code);
     const size_t width = size_of(dtype);
@@ -153,6 +173,7 @@ void decode_attribute(std::string_view message, ExternalData& external, int dept
   using Type = field::AttributeType;
   std::string name;
   std::string_view bytes;
+  std::string_view reference;
   int64_t integer = 0;
   float real = 0;
   std::vector<int64_t> integers;
@@ -165,6 +186,9 @@ void decode_attribute(std::string_view message, ExternalData& external, int dept
         break;
       case Number::kType:
         type = static_cast<Type>(f.integer());
+        break;
+      case Number::kReference:
+        reference = f.bytes();
         break;
       case Number::kFloat:
         real = f.real();
@@ -193,6 +217,7 @@ void decode_attribute(std::string_view message, ExternalData& external, int dept
   if (type == Type::kGraph) attribute = decode_subgraph(bytes, external, depth + 1);
   if (type == Type::kFloats) attribute = std::move(reals);
   if (type == Type::kInts) attribute = std::move(integers);
+  if (!reference.empty()) attribute = AttributeReference{std::string(reference)};
 }
 
 NodeProto decode_node(std::string_view message, ExternalData& external, int depth) {
@@ -215,6 +240,9 @@ NodeProto decode_node(std::string_view message, ExternalData& external, int dept
       case Number::kDomain:
         node.domain = standard_as_empty(f.bytes());
         break;
+      case Number::kOverload:
+        node.overload = f.bytes();
+        break;
       case Number::kAttribute:
         decode_attribute(f.bytes(), external, depth, node.attributes);
         break;
@@ -233,7 +261,10 @@ ValueInfoProto decode_value_info(std::string_view message) {
     info.shape.emplace();
     for_each_field(*shape, [&](Field& f) {
       if (f.number() != field::Shape::kDimension) return;
-      info.shape->push_back(integer_field(f.bytes(), field::Dimension::kValue).value_or(-1));
+      const std::string_view size = f.bytes();
+      info.shape->push_back(
+          std::max<int64_t>(integer_field(size, field::Dimension::kValue).value_or(-1), -1));
+      info.size_names.emplace_back(submessage(size, field::Dimension::kName).value_or(""));
     });
   }
   return info;
@@ -268,6 +299,25 @@ void decode_opset(std::string_view message, ModelProto& model) {
   }
 }
 
+FunctionProto decode_function(std::string_view message, ExternalData& external, ModelProto& model) {
+  using Number = field::Function;
+  FunctionProto function;
+  NodeProto& signature = function.signature;
+  for_each_field(message, [&](Field& f) {
+    if (f.number() == Number::kName) signature.type = f.bytes();
+    if (f.number() == Number::kDomain) signature.domain = standard_as_empty(f.bytes());
+    if (f.number() == Number::kOverload) signature.overload = f.bytes();
+    if (f.number() == Number::kInput) signature.inputs.emplace_back(f.bytes());
+    if (f.number() == Number::kOutput) signature.outputs.emplace_back(f.bytes());
+    if (f.number() == Number::kDefault)
+      decode_attribute(f.bytes(), external, 0, signature.attributes);
+    if (f.number() == Number::kNode) function.nodes.push_back(decode_node(f.bytes(), external, 0));
+    // A model that only calls functions need not name the standard opset itself.
+    if (f.number() == Number::kOpset && model.opset == 0) decode_opset(f.bytes(), model);
+  });
+  return function;
+}
+
 }  // namespace
 
 TensorProto decode_tensor(std::string_view bytes, ExternalData& external) {
@@ -296,6 +346,7 @@ TensorProto decode_tensor(std::string_view bytes, ExternalData& external) {
         break;
       case Number::kInt32s:
       case Number::kInt64s:
+      case Number::kUint64s:
         f.append_to(stored.integers);
         break;
       case Number::kLocation:
@@ -319,6 +370,7 @@ TensorProto decode_tensor(std::string_view bytes, ExternalData& external) {
 ModelProto decode_model(std::string_view bytes, ExternalData& external) {
   using Number = field::Model;
   ModelProto model;
+  std::vector<FunctionProto> functions;
   try {
     for_each_field(bytes, [&](Field& f) {
       switch (f.number()) {
@@ -331,6 +383,9 @@ ModelProto decode_model(std::string_view bytes, ExternalData& external) {
         case Number::kOpset:
           decode_opset(f.bytes(), model);
           break;
+        case Number::kFunction:
+          functions.push_back(decode_function(f.bytes(), external, model));
+          break;
         case Number::kMetadata:
           decode_entry(f.bytes(), model.metadata);
           break;
@@ -340,6 +395,7 @@ ModelProto decode_model(std::string_view bytes, ExternalData& external) {
     if (model.ir_version > 0) refuse("this ONNX file is damaged or cut short");
   }
   if (model.ir_version <= 0) refuse("this is neither an ONNX nor a TFLite file");
+  if (!functions.empty()) inline_functions(functions, model);
   return model;
 }
 

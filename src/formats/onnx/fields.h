@@ -6,7 +6,14 @@
 namespace dunnock::onnx::field {
 
 struct Model {
-  enum : uint32_t { kIrVersion = 1, kProducer = 2, kGraph = 7, kOpset = 8, kMetadata = 14 };
+  enum : uint32_t {
+    kIrVersion = 1,
+    kProducer = 2,
+    kGraph = 7,
+    kOpset = 8,
+    kMetadata = 14,
+    kFunction = 25
+  };
 };
 
 struct Opset {
@@ -29,7 +36,28 @@ struct Graph {
 };
 
 struct Node {
-  enum : uint32_t { kInput = 1, kOutput = 2, kName = 3, kType = 4, kAttribute = 5, kDomain = 7 };
+  enum : uint32_t {
+    kInput = 1,
+    kOutput = 2,
+    kName = 3,
+    kType = 4,
+    kAttribute = 5,
+    kDomain = 7,
+    kOverload = 8
+  };
+};
+
+struct Function {
+  enum : uint32_t {
+    kName = 1,
+    kInput = 4,
+    kOutput = 5,
+    kNode = 7,
+    kOpset = 9,
+    kDomain = 10,
+    kDefault = 11,
+    kOverload = 13
+  };
 };
 
 struct Attribute {
@@ -42,7 +70,8 @@ struct Attribute {
     kGraph = 6,
     kFloats = 7,
     kInts = 8,
-    kType = 20
+    kType = 20,
+    kReference = 21
   };
 };
 
@@ -56,6 +85,7 @@ struct Tensor {
     kName = 8,
     kRaw = 9,
     kDoubles = 10,
+    kUint64s = 11,
     kExternal = 13,
     kLocation = 14
   };

@@ -14,11 +14,14 @@
 
 namespace dunnock::onnx {
 
-/// Refuses a type that no tensor holds, by ONNX's name for it.
+/// float64 and bfloat16 become float32, and wide unsigned integers the next signed type. Refuses
+/// another type that no tensor holds, by ONNX's name for it.
 DType dtype_of_code(int64_t code);
 int32_t code_of(DType dtype);
-/// Constants of this type are narrowed to float32.
+constexpr int32_t kUint16Code = 4;
 constexpr int32_t kDoubleCode = 11;
+constexpr int32_t kUint32Code = 12;
+constexpr int32_t kBfloat16Code = 16;
 
 struct TensorProto {
   std::string name;
@@ -30,9 +33,14 @@ struct TensorProto {
 struct GraphProto;
 using Subgraph = std::shared_ptr<const GraphProto>;
 
+/// In the body of a function, stands for an attribute of the node that calls it.
+struct AttributeReference {
+  std::string name;
+};
+
 /// An attribute of any other type is a std::monostate.
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>,
-                               std::vector<float>, TensorProto, Subgraph>;
+                               std::vector<float>, TensorProto, Subgraph, AttributeReference>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeProto {
@@ -44,6 +52,8 @@ struct NodeProto {
   std::string name;
   /// Empty for the standard operators.
   std::string domain;
+  /// Tells apart functions of one name.
+  std::string overload;
 };
 
 /// A free size that is written with the name "batch".
@@ -55,6 +65,8 @@ struct ValueInfoProto {
   int32_t type_code = 0;
   /// A free size is negative.
   std::optional<Shape> shape;
+  /// For each axis, as read. Empty where a size has no name.
+  std::vector<std::string> size_names;
 };
 
 struct GraphProto {
@@ -65,6 +77,12 @@ struct GraphProto {
   std::vector<ValueInfoProto> intermediates;
 };
 
+struct FunctionProto {
+  /// A call as the body sees it: with its own names for inputs and outputs, and default attributes.
+  NodeProto signature;
+  std::vector<NodeProto> nodes;
+};
+
 struct ModelProto : GraphProto {
   int64_t ir_version = 0;
   /// Of the standard operators.
@@ -72,6 +90,7 @@ struct ModelProto : GraphProto {
   std::map<std::string, std::string> metadata;
 };
 
+/// Calls of the file's own functions are replaced by their bodies.
 ModelProto decode_model(std::string_view bytes, ExternalData& external);
 TensorProto decode_tensor(std::string_view bytes, ExternalData& external);
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/error.h"
+#include "formats/compose/math.h"
 #include "formats/constants.h"
 #include "formats/free_batch.h"
 #include "formats/tflite/tflite_node.h"
@@ -33,8 +34,12 @@ class ModelImport {
     builder_.expect_no_faults();
     for (const int64_t tensor : file_.outputs()) {
       const Value declared = file_.declaration(tensor);
-      within(fmt::format("output '{}'", declared.name),
-             [&] { builder_.output(declared.name, value(tensor), declared.encoding.dtype); });
+      within(fmt::format("output '{}'", declared.name), [&] {
+        ValueId result = value(tensor);
+        if (has_wide_codes(declared.encoding))
+          result = builder_.from_float32(result, declared.encoding);
+        builder_.output(declared.name, result, declared.encoding.dtype);
+      });
     }
     return std::move(builder_).finish();
   }
@@ -48,7 +53,8 @@ class ModelImport {
       if (signature[axis] < 0 && declared.shape[axis] <= 1) refuse_free_size(signature);
     }
     if (batch_) declared.shape[0] = *batch_;
-    define(tensor, builder_.input(declared.name, declared.shape, declared.encoding));
+    const ValueId input = builder_.input(declared.name, declared.shape, declared.encoding);
+    define(tensor, has_wide_codes(declared.encoding) ? builder_.as_float32(input) : input);
   }
 
   void add_node(const schema::Operator& op) {
@@ -67,7 +73,9 @@ class ModelImport {
           if (importer == nullptr) builder_.refuse_operator();
           if (outputs.empty()) refuse("it has no output");
           TfliteNode node(builder_, values(inputs), op, activation_encoding(outputs[0]));
-          const std::vector<ValueId> results = node.all_results(importer(node));
+          if (has_wide_codes(file_.declaration(outputs[0]).encoding)) dequantize_bias(node, inputs);
+          const std::vector<ValueId> results = node.all_results(
+              file_.is_complex(outputs[0]) ? import_complex(node, type) : importer(node));
           if (results.size() != outputs.size())
             refuse("it has {} outputs, but gives {}", outputs.size(), results.size());
           for (size_t i = 0; i < outputs.size(); ++i)
@@ -82,13 +90,32 @@ class ModelImport {
     const Encoding encoding = file_.declaration(tensor).encoding;
     if (encoding.is_per_axis())
       refuse("its output has a scale for each channel, which only constants may have");
-    return encoding.dtype == DType::kFloat16 ? Encoding{} : encoding;
+    return encoding.dtype == DType::kFloat16 || has_wide_codes(encoding) ? Encoding{} : encoding;
+  }
+
+  /// A layer with 16-bit activations is computed in float, and so needs its bias as real numbers.
+  void dequantize_bias(TfliteNode& node, const std::vector<int64_t>& inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!node.has(i) || !builder_[node.input(i)].is_plain_integer()) continue;
+      const std::vector<float> scales = file_.scales(inputs[i]);
+      if (scales.empty()) continue;
+      const ValueId steps = compose::cast(builder_, node.constant(i), DType::kFloat32);
+      node.replace_input(i,
+                         compose::apply(builder_, Binary::kMul, steps,
+                                        builder_.constant(Tensor({std::ssize(scales)}, scales))));
+    }
   }
 
   /// Operators that are composed of several work in float, and are quantized again here.
   ValueId stored_as_declared(ValueId result, int64_t tensor) {
     const Encoding declared = activation_encoding(tensor);
     const Value& value = builder_[result];
+    if (const Encoding wide = file_.declaration(tensor).encoding; has_wide_codes(wide)) {
+      const auto real = [&](int32_t code) {
+        return wide.scale() * static_cast<float>(code - wide.zero_point());
+      };
+      return builder_.add(Identity{}, {result}, declared, {real(INT16_MIN), real(INT16_MAX)});
+    }
     // Any node may read a constant as it is, so dequantized weights stay small.
     if (value.encoding == declared || (declared == Encoding{} && is_real_constant(value)))
       return result;

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "formats/constants.h"
+#include "formats/tflite/sparse.h"
 
 namespace dunnock::tflite {
 namespace {
@@ -34,6 +35,7 @@ const schema::Model* verified_model(std::string_view bytes) {
 DType dtype_of_type(schema::TensorType type) {
   switch (type) {
     case schema::TensorType::FLOAT32:
+    case schema::TensorType::COMPLEX64:
       return DType::kFloat32;
     case schema::TensorType::FLOAT16:
       return DType::kFloat16;
@@ -41,6 +43,8 @@ DType dtype_of_type(schema::TensorType type) {
       return DType::kInt8;
     case schema::TensorType::UINT8:
       return DType::kUint8;
+    case schema::TensorType::INT16:
+      return DType::kInt16;
     case schema::TensorType::INT32:
       return DType::kInt32;
     case schema::TensorType::INT64:
@@ -59,7 +63,7 @@ Encoding encoding_of(const schema::Tensor& tensor, size_t rank) {
   if (quantization == nullptr) return encoding;
   if (quantization->scheme() != 0) refuse("blockwise and custom quantization are not supported");
   // Floats may carry scales left over from calibration, and those of a bias follow from its layer.
-  if (encoding.dtype != DType::kInt8 && encoding.dtype != DType::kUint8) return encoding;
+  if (encoding.dtype == DType::kFloat16 || size_of(encoding.dtype) > 2) return encoding;
 
   encoding.scales = copy_of(quantization->scales());
   if (!encoding.is_quantized()) return encoding;
@@ -113,11 +117,20 @@ Shape ModelFile::signature(int64_t tensor) const {
   return signature.size() == shape.size() ? signature : shape;
 }
 
+bool ModelFile::is_complex(int64_t tensor) const {
+  return table(tensor).type() == schema::TensorType::COMPLEX64;
+}
+
+std::vector<float> ModelFile::scales(int64_t tensor) const {
+  const schema::Quantization* quantization = table(tensor).quantization();
+  return copy_of(quantization == nullptr ? nullptr : quantization->scales());
+}
+
 Value ModelFile::declaration(int64_t tensor) const {
   const schema::Tensor& stored = table(tensor);
   Value value{name(tensor), integers_of(stored.shape())};
+  if (is_complex(tensor)) value.shape.push_back(2);
   within(fmt::format("tensor '{}'", value.name), [&] {
-    if (stored.sparsity() != nullptr) refuse("sparse tensors are not supported");
     if (stored.is_variable()) refuse("variables are not supported");
     if (stored.external_buffer() != 0) refuse("data in another file is not supported");
     value.encoding = encoding_of(stored, value.shape.size());
@@ -144,6 +157,12 @@ std::optional<Value> ModelFile::constant(int64_t tensor) const {
   return within(fmt::format("tensor '{}'", value.name), [&]() -> std::optional<Value> {
     const std::string_view bytes = data(table(tensor));
     if (bytes.empty() && element_count(value.shape) > 0) return std::nullopt;
+    if (const schema::Sparsity* sparsity = table(tensor).sparsity()) {
+      const DType dtype = value.encoding.dtype;
+      const Tensor held(dtype, {static_cast<int64_t>(bytes.size() / size_of(dtype))},
+                        as_bytes(bytes));
+      return constant_value(value.name, densified(*sparsity, value.shape, held), value.encoding);
+    }
     return constant_value(value.name, Tensor(value.encoding.dtype, value.shape, as_bytes(bytes)),
                           value.encoding);
   });

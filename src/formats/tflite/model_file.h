@@ -40,6 +40,10 @@ class ModelFile {
   std::string name(int64_t tensor) const;
   /// With -1 for free sizes.
   Shape signature(int64_t tensor) const;
+  /// Such a tensor is declared as floats, with one more axis for its two parts.
+  bool is_complex(int64_t tensor) const;
+  /// Also those of a bias, which are not part of its encoding.
+  std::vector<float> scales(int64_t tensor) const;
   /// The name, shape and encoding.
   Value declaration(int64_t tensor) const;
   /// Nothing if the tensor has no data.

@@ -2,24 +2,23 @@
 
 #include <array>
 
+#include "formats/compose/math.h"
+
 namespace dunnock::tflite {
 
 ValueId TfliteNode::operand(size_t index) const {
   const Value& value = builder[input(index)];
-  const bool fits = encoding.is_quantized()
-                        ? value.is_quantized()
-                        : value.encoding == Encoding{} && encoding == Encoding{};
+  const bool fits = encoding.is_quantized() ? value.is_quantized() : value.encoding == encoding;
   if (!value.is_constant() && !fits) {
-    refuse("its input '{}' is {} and its output is {}, but both must be float, or both quantized",
-           value.name, to_string(value.encoding), to_string(encoding));
+    refuse(
+        "its input '{}' is {} and its output is {}, but both must be of one type, or both "
+        "quantized",
+        value.name, to_string(value.encoding), to_string(encoding));
   }
   return input(index);
 }
 
-ValueId TfliteNode::real(size_t index) const {
-  const ValueId x = operand(index);
-  return builder[x].is_quantized() ? builder.add(Identity{}, {x}, Encoding{}) : x;
-}
+ValueId TfliteNode::real(size_t index) const { return compose::as_floats(builder, input(index)); }
 
 const void* TfliteNode::empty_table() {
   // The offset of the table, a vtable that lists no field, and the table's way back to that.
@@ -32,6 +31,9 @@ ImporterTable<TfliteNode>::Families importer_families() {
       {"Layers, pools and reductions", layer_importers()},
       {"Elementwise", elementwise_importers()},
       {"Movement and shapes", movement_importers()},
+      {"Indices and conditions", selection_importers()},
+      {"Signals", signal_importers()},
+      {"Custom", custom_importers()},
   };
 }
 
@@ -54,6 +56,14 @@ Clamp clamp_of(schema::Activation activation) {
       refuse("the fused activation {} ({}) is not supported",
              schema::EnumNameActivation(activation), static_cast<int>(activation));
   }
+}
+
+ValueId activated(TfliteNode& node, schema::Activation activation,
+                  const std::function<ValueId(Clamp)>& add) {
+  // Codes would have no scale for what goes into the tanh.
+  if (activation != schema::Activation::TANH || node.encoding.is_quantized())
+    return add(clamp_of(activation));
+  return node.add(Unary{Unary::kTanh}, {add({})});
 }
 
 }  // namespace dunnock::tflite

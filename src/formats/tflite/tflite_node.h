@@ -16,9 +16,9 @@ class TfliteNode : public SourceNode {
   TfliteNode(Builder& builder, Inputs inputs, const schema::Operator& op, Encoding encoding)
       : SourceNode(builder, std::move(inputs)), encoding(std::move(encoding)), op_(op) {}
 
-  /// An input to do arithmetic on: a constant, or an activation that is quantized if the output is.
+  /// An input to do arithmetic on: a constant, or an activation of the output's kind.
   ValueId operand(size_t index) const;
-  /// The same as floats, for an operator that is composed of several.
+  /// An input without codes, for an operator that is composed of several.
   ValueId real(size_t index) const;
 
   /// All defaults if the file has no such table.
@@ -27,6 +27,7 @@ class TfliteNode : public SourceNode {
     const Options* stated = op_.options_as<Options>();
     return stated != nullptr ? *stated : *flatbuffers::GetRoot<Options>(empty_table());
   }
+  std::vector<uint8_t> custom_options() const { return copy_of(op_.custom_options()); }
   size_t output_count() const { return op_.outputs()->size(); }
 
   /// Adds the node that computes the output.
@@ -47,9 +48,12 @@ using Importer = ImporterTable<TfliteNode>::Importer;
 using Importers = ImporterTable<TfliteNode>::Family;
 
 // One for each file in ops/.
+Importers custom_importers();
 Importers elementwise_importers();
 Importers layer_importers();
 Importers movement_importers();
+Importers selection_importers();
+Importers signal_importers();
 
 ImporterTable<TfliteNode>::Families importer_families();
 
@@ -58,5 +62,16 @@ Importer find_importer(std::string_view type);
 
 /// Refuses a fused activation that is no clamp.
 Clamp clamp_of(schema::Activation activation);
+/// The result of add(clamp), with the fused activation.
+ValueId activated(TfliteNode& node, schema::Activation activation,
+                  const std::function<ValueId(Clamp)>& add);
+
+/// Activations with such codes are computed in float.
+inline bool has_wide_codes(const Encoding& encoding) {
+  return encoding.dtype == DType::kInt16 && encoding.is_quantized();
+}
+
+/// For an operator of this type whose result is complex.
+ValueId import_complex(TfliteNode& node, std::string_view type);
 
 }  // namespace dunnock::tflite

@@ -11,24 +11,16 @@ namespace {
 
 using compose::apply;
 
-/// The Unary or Binary that has the node's type as its name.
-template <typename Operator>
-Operator function_of(const OnnxNode& node) {
-  const std::vector<Operator> all = Operator::all();
-  return *std::ranges::find(all, node.proto.type, &Operator::name);
-}
-
-ValueId import_unary(OnnxNode& node) {
-  auto op = function_of<Unary>(node);
+ValueId import_function(OnnxNode& node, Unary op) {
   if (op.alpha != 0) op.alpha = node.attribute<float>("alpha", op.alpha);
   if (op.beta != 0) op.beta = node.attribute<float>("beta", op.beta);
   return node.builder.add(op, {node.numbers(0)});
 }
 
-ValueId import_binary(OnnxNode& node) {
+ValueId import_function(OnnxNode& node, Binary op) {
   if (node.flag("broadcast")) refuse("the broadcast attribute of opset 6 is not supported");
   node.expect_same_type(0, 1);
-  return node.builder.add(function_of<Binary>(node), {node.numbers(0), node.numbers(1)});
+  return node.builder.add(op, {node.numbers(0), node.numbers(1)});
 }
 
 ValueId import_pow(OnnxNode& node) {
@@ -219,12 +211,14 @@ Importers elementwise_importers() {
       {"ThresholdedRelu", import_thresholded_relu},
       {"ai.onnx.ml.Scaler", import_scaler},
   };
-  for (const Unary& op : Unary::all()) {
-    if (op.facts().opset != 0) importers.emplace_back(op.name(), import_unary);
-  }
-  for (const Binary& op : Binary::all()) {
-    if (op.facts().opset != 0) importers.emplace_back(op.name(), import_binary);
-  }
+  const auto add_functions = [&](const auto& functions) {
+    for (const auto& op : functions) {
+      if (op.facts().opset == 0) continue;
+      importers.emplace_back(op.name(), [op](OnnxNode& node) { return import_function(node, op); });
+    }
+  };
+  add_functions(Unary::all());
+  add_functions(Binary::all());
   return importers;
 }
 

@@ -1,15 +1,54 @@
+#include <numbers>
+
 #include "formats/compose/math.h"
+#include "formats/compose/selection.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace dunnock::tflite {
 namespace {
 
-template <Unary::Function kFunction>
-ValueId import_unary(TfliteNode& node) {
-  return node.add(Unary{kFunction}, {node.operand(0)});
+using compose::apply;
+
+template <typename Operator>
+ValueId import_function(TfliteNode& node, Operator op) {
+  const bool gives_bools = op.facts().kind == FunctionFacts::kPredicate;
+  std::vector<ValueId> inputs;
+  for (size_t i = 0; i < (std::is_same_v<Operator, Unary> ? 1 : 2); ++i)
+    inputs.push_back(gives_bools ? node.real(i) : node.operand(i));
+  return gives_bools ? node.builder.add(op, inputs) : node.add(op, inputs);
 }
 
-ValueId import_elu(TfliteNode& node) { return node.add(Unary{Unary::kElu, 1}, {node.operand(0)}); }
+ValueId import_not_equal(TfliteNode& node) {
+  return apply(node.builder, Unary::kNot, import_function(node, Binary{Binary::kEqual}));
+}
+
+ValueId import_floor_mod(TfliteNode& node) { return import_function(node, Binary{Binary::kMod}); }
+
+ValueId import_floor_div(TfliteNode& node) {
+  Builder& builder = node.builder;
+  const ValueId a = node.real(0);
+  const ValueId b = node.real(1);
+  if (!builder[a].is_plain_integer())
+    return apply(builder, Unary::kFloor, apply(builder, Binary::kDiv, a, b));
+  return apply(builder, Binary::kDiv,
+               apply(builder, Binary::kSub, a, apply(builder, Binary::kMod, a, b)), b);
+}
+
+ValueId import_atan2(TfliteNode& node) {
+  Builder& builder = node.builder;
+  const ValueId y = node.real(0);
+  const ValueId x = node.real(1);
+  const ValueId zero = builder.scalar(0);
+  const auto choose = [&](Binary::Function test, ValueId tested, ValueId if_true,
+                          ValueId if_false) {
+    return compose::where(builder, apply(builder, test, tested, zero), if_true, if_false);
+  };
+  const ValueId slope = choose(Binary::kEqual, y, zero, apply(builder, Binary::kDiv, y, x));
+  const ValueId angle = apply(builder, Unary::kAtan, slope);
+  const ValueId half_turn = builder.scalar(std::numbers::pi_v<float>);
+  const ValueId turn = choose(Binary::kLess, y, apply(builder, Unary::kNeg, half_turn), half_turn);
+  return choose(Binary::kLess, x, apply(builder, Binary::kAdd, angle, turn), angle);
+}
 
 ValueId import_leaky_relu(TfliteNode& node) {
   return node.add(Unary{Unary::kLeakyRelu, node.options<schema::LeakyReluOptions>().alpha()},
@@ -38,15 +77,11 @@ ValueId import_relu_0_to_1(TfliteNode& node) {
   return node.add(Identity{}, {node.operand(0)}, {0, 1});
 }
 
-template <Binary::Function kFunction>
-ValueId import_binary(TfliteNode& node) {
-  return node.add(Binary{kFunction}, {node.operand(0), node.operand(1)});
-}
-
 template <Binary::Function kFunction, typename Options>
 ValueId import_arithmetic(TfliteNode& node) {
-  return node.add(Binary{kFunction}, {node.operand(0), node.operand(1)},
-                  clamp_of(node.options<Options>().activation()));
+  return activated(node, node.options<Options>().activation(), [&](Clamp clamp) {
+    return node.add(Binary{kFunction}, {node.operand(0), node.operand(1)}, clamp);
+  });
 }
 
 ValueId import_add_n(TfliteNode& node) {
@@ -65,55 +100,56 @@ ValueId import_squared_difference(TfliteNode& node) {
 ValueId import_conversion(TfliteNode& node) { return node.input(0); }
 
 ValueId import_cast(TfliteNode& node) {
-  // A cast takes codes for numbers, and wraps where the graph would saturate.
-  const Value& x = node.builder[node.input(0)];
-  if (x.is_quantized() || node.encoding.is_quantized() ||
-      (!x.is_constant() && node.encoding != Encoding{})) {
-    refuse("a cast from {} to {} is not supported", to_string(x.encoding),
-           to_string(node.encoding));
+  // A cast takes codes for numbers.
+  const Encoding from = node.builder[node.input(0)].encoding;
+  if (node.encoding.is_quantized())
+    refuse("a cast from {} to {} is not supported", to_string(from), to_string(node.encoding));
+  Builder& builder = node.builder;
+  ValueId x = node.input(0);
+  if (from.is_quantized()) {
+    x = apply(builder, Unary::kRound, compose::times(builder, node.real(0), 1 / from.scale()));
+    x = apply(builder, Binary::kAdd, x, builder.scalar(static_cast<float>(from.zero_point())));
   }
-  return node.input(0);
+  return compose::cast(builder, x, node.encoding.dtype);
 }
 
 }  // namespace
 
 Importers elementwise_importers() {
-  return {
-      {"ABS", import_unary<Unary::kAbs>},
+  Importers importers = {
       {"ADD", import_arithmetic<Binary::kAdd, schema::AddOptions>},
       {"ADD_N", import_add_n},
+      {"ATAN2", import_atan2},
       {"CAST", import_cast},
-      {"CEIL", import_unary<Unary::kCeil>},
-      {"COS", import_unary<Unary::kCos>},
+      {"DENSIFY", import_conversion},
       {"DEQUANTIZE", import_conversion},
       {"DIV", import_arithmetic<Binary::kDiv, schema::DivOptions>},
-      {"ELU", import_elu},
-      {"EXP", import_unary<Unary::kExp>},
-      {"FLOOR", import_unary<Unary::kFloor>},
+      {"FLOOR_DIV", import_floor_div},
+      {"FLOOR_MOD", import_floor_mod},
       {"GELU", import_gelu},
-      {"HARD_SWISH", import_unary<Unary::kHardSwish>},
       {"LEAKY_RELU", import_leaky_relu},
-      {"LOG", import_unary<Unary::kLog>},
-      {"LOGISTIC", import_unary<Unary::kSigmoid>},
-      {"MAXIMUM", import_binary<Binary::kMax>},
-      {"MINIMUM", import_binary<Binary::kMin>},
       {"MUL", import_arithmetic<Binary::kMul, schema::MulOptions>},
-      {"NEG", import_unary<Unary::kNeg>},
-      {"POW", import_binary<Binary::kPow>},
-      {"PRELU", import_binary<Binary::kPRelu>},
+      {"NOT_EQUAL", import_not_equal},
       {"QUANTIZE", import_conversion},
       {"RELU", import_relu<schema::Activation::RELU>},
       {"RELU6", import_relu<schema::Activation::RELU6>},
       {"RELU_0_TO_1", import_relu_0_to_1},
       {"RELU_N1_TO_1", import_relu<schema::Activation::RELU_N1_TO_1>},
       {"RSQRT", import_rsqrt},
-      {"SIN", import_unary<Unary::kSin>},
-      {"SQRT", import_unary<Unary::kSqrt>},
       {"SQUARE", import_square},
       {"SQUARED_DIFFERENCE", import_squared_difference},
       {"SUB", import_arithmetic<Binary::kSub, schema::SubOptions>},
-      {"TANH", import_unary<Unary::kTanh>},
   };
+  const auto add_functions = [&](const auto& functions) {
+    for (const auto& op : functions) {
+      if (op.facts().tflite_name.empty()) continue;
+      importers.emplace_back(op.facts().tflite_name,
+                             [op](TfliteNode& node) { return import_function(node, op); });
+    }
+  };
+  add_functions(Unary::all());
+  add_functions(Binary::all());
+  return importers;
 }
 
 }  // namespace dunnock::tflite

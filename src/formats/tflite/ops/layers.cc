@@ -30,8 +30,8 @@ Window window_of(const Options& options, const ImageShape& image, const ImageSha
 }
 
 compose::Layer layer_of(const TfliteNode& node, ValueId input, ValueId weights, size_t bias_index,
-                        schema::Activation activation) {
-  compose::Layer layer{input, weights, std::nullopt, node.encoding, clamp_of(activation)};
+                        Clamp clamp) {
+  compose::Layer layer{input, weights, std::nullopt, node.encoding, clamp};
   if (node.has(bias_index) && node.tensor(bias_index).size() > 0) {
     layer.bias = compose::reshape(node.builder, node.input(bias_index), {-1});
   }
@@ -45,8 +45,9 @@ ValueId convolve(TfliteNode& node, ValueId weights) {
   const ImageShape filter = ImageShape::of(node.builder.shape(weights));
   const Conv op{window_of(options, image, filter),
                 image.channels / std::max<int64_t>(filter.channels, 1)};
-  return compose::linear(node.builder, op,
-                         layer_of(node, node.operand(0), weights, 2, options.activation()));
+  return activated(node, options.activation(), [&](Clamp clamp) {
+    return compose::linear(node.builder, op, layer_of(node, node.operand(0), weights, 2, clamp));
+  });
 }
 
 ValueId import_conv(TfliteNode& node) {
@@ -64,8 +65,8 @@ ValueId import_transpose_conv(TfliteNode& node) {
   const ImageShape output = ImageShape::of(node.integers(0));
   return compose::conv_transpose(
       node.builder, {window_of(options, output, image_shape(node, 1))},
-      layer_of(node, node.operand(2), node.constant(1), 3, options.activation()), output.height,
-      output.width);
+      layer_of(node, node.operand(2), node.constant(1), 3, clamp_of(options.activation())),
+      output.height, output.width);
 }
 
 ValueId import_fully_connected(TfliteNode& node) {
@@ -78,13 +79,13 @@ ValueId import_fully_connected(TfliteNode& node) {
   const ValueId rows = options.keeps_rank()
                            ? node.operand(0)
                            : compose::reshape(builder, node.operand(0), {-1, weights[1]});
-  // The converter writes some products of two activations this way.
-  if (!builder[node.input(1)].is_constant() && !node.has(2)) {
-    return node.add(MatMul{}, {rows, compose::transpose_matrices(builder, node.operand(1))},
-                    clamp_of(options.activation()));
-  }
-  return compose::linear(builder, Dense{},
-                         layer_of(node, rows, node.constant(1), 2, options.activation()));
+  return activated(node, options.activation(), [&](Clamp clamp) {
+    // The converter writes some products of two activations this way.
+    if (!builder[node.input(1)].is_constant() && !node.has(2))
+      return node.add(MatMul{}, {rows, compose::transpose_matrices(builder, node.operand(1))},
+                      clamp);
+    return compose::linear(builder, Dense{}, layer_of(node, rows, node.constant(1), 2, clamp));
+  });
 }
 
 ValueId import_batch_matmul(TfliteNode& node) {
@@ -96,12 +97,23 @@ ValueId import_batch_matmul(TfliteNode& node) {
   return compose::matmul(node.builder, left, right, node.encoding);
 }
 
+Pool stated_pool(const TfliteNode& node, Reduction reduction) {
+  const auto& options = node.options<schema::PoolOptions>();
+  return {reduction, window_of(options, image_shape(node, 0),
+                               {.height = options.height(), .width = options.width()})};
+}
+
 template <Reduction kReduction>
 ValueId import_pool(TfliteNode& node) {
-  const auto& options = node.options<schema::PoolOptions>();
-  const Window window = window_of(options, image_shape(node, 0),
-                                  {.height = options.height(), .width = options.width()});
-  return node.add(Pool{kReduction, window}, {node.operand(0)}, clamp_of(options.activation()));
+  return node.add(stated_pool(node, kReduction), {node.operand(0)},
+                  clamp_of(node.options<schema::PoolOptions>().activation()));
+}
+
+ValueId import_l2_pool(TfliteNode& node) {
+  const ValueId power = node.builder.add(stated_pool(node, Reduction::kMean),
+                                         {compose::square(node.builder, node.real(0))});
+  return node.builder.add(Unary{Unary::kSqrt}, {power}, std::nullopt,
+                          clamp_of(node.options<schema::PoolOptions>().activation()));
 }
 
 /// TFLite lets an axis be named twice.
@@ -120,8 +132,28 @@ ValueId import_reduce(TfliteNode& node) {
 }
 
 ValueId import_reduce_product(TfliteNode& node) {
-  return compose::product(node.builder, node.constant(0), distinct_axes(node),
+  return compose::product(node.builder, node.real(0), distinct_axes(node),
                           node.options<schema::ReduceOptions>().keeps_axes());
+}
+
+template <bool kNeedsAll>
+ValueId import_reduce_bools(TfliteNode& node) {
+  return compose::reduce_bools(node.builder, node.condition(0), kNeedsAll, distinct_axes(node),
+                               node.options<schema::ReduceOptions>().keeps_axes());
+}
+
+ValueId import_running_sum(TfliteNode& node) {
+  const auto& options = node.options<schema::CumsumOptions>();
+  return compose::running_sum(node.builder, node.real(0), node.integer(1), options.is_exclusive(),
+                              options.is_reversed());
+}
+
+ValueId import_local_norm(TfliteNode& node) {
+  const auto& options = node.options<schema::LocalNormOptions>();
+  const int64_t size = 2 * int64_t{options.radius()} + 1;
+  return compose::normalize_locally(node.builder, node.real(0), -1, size,
+                                    options.alpha() * static_cast<float>(size), options.beta(),
+                                    options.bias());
 }
 
 ValueId import_softmax(TfliteNode& node) {
@@ -148,12 +180,17 @@ Importers layer_importers() {
       {"AVERAGE_POOL_2D", import_pool<Reduction::kMean>},
       {"BATCH_MATMUL", import_batch_matmul},
       {"CONV_2D", import_conv},
+      {"CUMSUM", import_running_sum},
       {"DEPTHWISE_CONV_2D", import_depthwise},
       {"FULLY_CONNECTED", import_fully_connected},
       {"L2_NORMALIZATION", import_l2_normalization},
+      {"L2_POOL_2D", import_l2_pool},
+      {"LOCAL_RESPONSE_NORMALIZATION", import_local_norm},
       {"LOG_SOFTMAX", import_log_softmax},
       {"MAX_POOL_2D", import_pool<Reduction::kMax>},
       {"MEAN", import_reduce<Reduction::kMean>},
+      {"REDUCE_ALL", import_reduce_bools<true>},
+      {"REDUCE_ANY", import_reduce_bools<false>},
       {"REDUCE_MAX", import_reduce<Reduction::kMax>},
       {"REDUCE_MIN", import_reduce<Reduction::kMin>},
       {"REDUCE_PROD", import_reduce_product},

@@ -14,6 +14,27 @@ ValueId import_shape(TfliteNode& node) {
   return node.builder.constant(Tensor({std::ssize(shape)}, shape));
 }
 
+ValueId import_rank(TfliteNode& node) {
+  return node.builder.constant(Tensor(Shape{}, std::vector<int64_t>{std::ssize(node.shape(0))}));
+}
+
+ValueId import_broadcast_shapes(TfliteNode& node) {
+  const Shape shape = broadcast(node.integers(0), node.integers(1));
+  return node.builder.constant(Tensor({std::ssize(shape)}, shape));
+}
+
+ValueId import_zeros_like(TfliteNode& node) {
+  return compose::expand(node.builder, compose::number_like(node.builder, node.input(0), 0),
+                         node.shape(0));
+}
+
+ValueId import_reverse(TfliteNode& node) {
+  ValueId x = node.input(0);
+  for (const int axis : compose::resolve_axes(node.integers(1), node.shape(0).size()))
+    x = compose::reversed(node.builder, x, axis);
+  return x;
+}
+
 ValueId import_range(TfliteNode& node) {
   return compose::range(node.builder, node.encoding.dtype, node.number(0), node.number(1),
                         node.number(2));
@@ -139,13 +160,6 @@ ValueId import_strided_slice(TfliteNode& node) {
     }
   }
   return x;
-}
-
-ValueId import_gather(TfliteNode& node) {
-  const auto& options = node.options<schema::GatherOptions>();
-  if (options.batch_axes() != 0) refuse("batch_dims is not supported");
-  return compose::gather(node.builder, node.input(0), options.axis(), node.integers(1),
-                         node.shape(1));
 }
 
 /// Reads a [count, 2] constant into the axes from `first_axis` on.
@@ -275,20 +289,22 @@ ValueId import_resize_bilinear(TfliteNode& node) {
 Importers movement_importers() {
   return {
       {"BATCH_TO_SPACE_ND", import_batch_to_space},
+      {"BROADCAST_ARGS", import_broadcast_shapes},
       {"BROADCAST_TO", import_broadcast},
       {"CONCATENATION", import_concatenation},
       {"DEPTH_TO_SPACE", import_depth_to_space},
       {"EXPAND_DIMS", import_expand_dims},
       {"FILL", import_fill},
-      {"GATHER", import_gather},
       {"MIRROR_PAD", import_mirror_pad},
       {"PACK", import_pack},
       {"PAD", import_pad},
       {"PADV2", import_pad},
       {"RANGE", import_range},
+      {"RANK", import_rank},
       {"RESHAPE", import_reshape},
       {"RESIZE_BILINEAR", import_resize_bilinear},
       {"RESIZE_NEAREST_NEIGHBOR", import_resize_nearest},
+      {"REVERSE_V2", import_reverse},
       {"SHAPE", import_shape},
       {"SLICE", import_slice},
       {"SPACE_TO_BATCH_ND", import_space_to_batch},
@@ -300,6 +316,7 @@ Importers movement_importers() {
       {"TILE", import_tile},
       {"TRANSPOSE", import_transpose},
       {"UNPACK", import_unpack},
+      {"ZEROS_LIKE", import_zeros_like},
   };
 }
 
