@@ -1,6 +1,7 @@
 #include "formats/constants.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace dunnock {
@@ -21,12 +22,39 @@ std::optional<int> same_axis_in(const Shape& to, const Shape& from, int axis) {
   return std::nullopt;
 }
 
+/// Turns the range of codes around in each block whose `stated` scale is negative, and gives one of
+/// 0 its zero point throughout.
+void mirror_blocks(Tensor& codes, Encoding& encoding, const std::vector<float>& stated) {
+  const CodeRange range = encoding.codes();
+  Encoding signs = encoding;
+  for (size_t block = 0; block < stated.size(); ++block) {
+    signs.scales[block] = static_cast<float>((stated[block] > 0) - (stated[block] < 0));
+    int32_t& zero_point = encoding.zero_points[block];
+    if (stated[block] < 0) zero_point = range.lowest + range.highest - zero_point;
+  }
+  Encoding steps = encoding;
+  std::ranges::fill(steps.scales, 1);
+  codes = quantized(dequantized(codes, signs), steps);
+}
+
 }  // namespace
 
 Value constant_value(std::string name, Tensor tensor, Encoding encoding) {
   encoding.dtype = tensor.dtype();
   const auto shared = std::make_shared<const Tensor>(std::move(tensor));
   return {std::move(name), shared->shape(), std::move(encoding), shared};
+}
+
+Value block_constant(std::string name, Tensor codes, Encoding encoding) {
+  encoding.dtype = codes.dtype();
+  const auto is_positive = [](float scale) { return scale > 0; };
+  const bool is_regular = std::ranges::all_of(encoding.scales, is_positive);
+  const std::vector<float> stated = encoding.scales;
+  for (float& scale : encoding.scales) scale = scale == 0 ? 1 : std::abs(scale);
+  check_encoding(encoding, codes.shape());
+  if (!is_regular) mirror_blocks(codes, encoding, stated);
+  if (!encoding.is_per_axis()) encoding = {encoding.dtype, encoding.scales, encoding.zero_points};
+  return constant_value(std::move(name), std::move(codes), std::move(encoding));
 }
 
 Value reshaped(const Value& constant, const Shape& shape) {
@@ -48,6 +76,13 @@ Value transposed(const Value& constant, const std::vector<int>& permutation) {
     return reshaped(constant, transposed_view(constant.shape, permutation).shape);
   }
   Encoding encoding = constant.encoding;
+  if (encoding.has_blocks()) {
+    const StridedView view = transposed_view(scale_shape(encoding, constant.shape), permutation);
+    view.for_each([&](int64_t to, int64_t from) {
+      encoding.scales[to] = constant.encoding.scales[from];
+      encoding.zero_points[to] = constant.encoding.zero_points[from];
+    });
+  }
   if (encoding.is_per_axis()) {
     encoding.axis =
         std::find(permutation.begin(), permutation.end(), encoding.axis) - permutation.begin();

@@ -43,26 +43,31 @@ class ModelExport {
   }
 
  private:
+  std::string initializer(const Value& value) {
+    return emitter_.initializer(value.name, value.constant,
+                                value.encoding.is_four_bit && value.encoding.has_blocks());
+  }
+
   /// The name of the value's elements as they are stored.
   const std::string& stored(ValueId id) {
     const Value& value = graph_[id];
     if (names_[id].empty()) {
-      names_[id] = value.is_constant() ? emitter_.initializer(value.name, value.constant)
-                                       : emitter_.tensor_names.claim(value.name);
+      names_[id] =
+          value.is_constant() ? initializer(value) : emitter_.tensor_names.claim(value.name);
     }
     return names_[id];
   }
 
-  std::string real(ValueId id) { return emitter_.to_float(stored(id), graph_[id].encoding); }
+  std::string real(ValueId id) { return emitter_.value_to_float(stored(id), graph_[id]); }
 
   std::string real_filters(ValueId id) {
     const auto [found, is_new] = filters_.try_emplace(id);
     Value& filters = found->second;
     if (is_new) {
       filters = transposed(graph_[id], {0, 3, 1, 2});
-      filters.name = emitter_.initializer(filters.name, filters.constant);
+      filters.name = initializer(filters);
     }
-    return emitter_.to_float(filters.name, filters.encoding);
+    return emitter_.value_to_float(filters.name, filters);
   }
 
   std::vector<std::string> real_inputs(const Node& node) {

@@ -11,10 +11,11 @@ bool is_unsigned(const Value& value) {
 
 void make_signed(Value& value) {
   value.encoding.dtype = DType::kInt8;
-  for (int32_t& zero_point : value.encoding.zero_points) zero_point -= 128;
+  const int middle = value.encoding.is_four_bit ? 8 : 128;
+  for (int32_t& zero_point : value.encoding.zero_points) zero_point -= middle;
   if (!value.is_constant()) return;
   Tensor codes(DType::kInt8, value.shape, value.constant->bytes());
-  for (std::byte& code : codes.bytes()) code ^= std::byte{0x80};
+  for (int8_t& code : codes.values<int8_t>()) code = static_cast<int8_t>(code - middle);
   value.constant = std::make_shared<const Tensor>(std::move(codes));
 }
 

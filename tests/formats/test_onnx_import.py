@@ -329,13 +329,6 @@ BAD_CASES = {
     "holds an infinity": (["N", 6], 13, lambda n: n.Gemm("x", w(6, 2), f(0, np.inf))),
     "a scale is nan": (ROWS, 13, lambda n: n.QuantizeLinear("x", f(np.nan))),
     "a scale is 0": (ROWS, 13, lambda n: n.QuantizeLinear("x", f(0))),
-    "in blocks": (
-        ROWS,
-        21,
-        lambda n: n.MatMul(
-            "x", n.DequantizeLinear(noise((6, 2), np.int8), w(3, 2) + 2, axis=0, block_size=2)
-        ),
-    ),
     "quantized to int16": (ROWS, 21, lambda n: n.QuantizeLinear("x", f(1), np.int16(0))),
     "[?,3,?,?], but only the batch": (["N", 3, "H", "W"], 13, lambda n: n.Relu("x")),
     "oldest supported is 7": (ROWS, 6, lambda n: n.Relu("x")),

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/shape.h"
+#include "formats/nibbles.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/functions.h"
 #include "formats/onnx/proto.h"
@@ -133,7 +134,17 @@ struct StoredTensor {
     return wide;
   }
 
+  bool is_four_bit() const { return type_code == kInt4Code || type_code == kUint4Code; }
+
+  Tensor four_bit_tensor(ExternalData& external) {
+    if (is_external) raw = external.read(external_entries, nibble_bytes(element_count(shape)));
+    const std::string listed(integers.begin(), integers.end());
+    return unpack_nibbles(type_code == kInt4Code ? DType::kInt8 : DType::kUint8, shape,
+                          raw.value_or(listed));
+  }
+
   Tensor tensor(ExternalData& external) {
+    if (is_four_bit()) return four_bit_tensor(external);
     if (type_code == kUint16Code || type_code == kBfloat16Code) return widened(2, external);
     if (type_code == kUint32Code) return widened(4, external);
     const bool is_double = type_code == kDoubleCode;
@@ -357,6 +368,7 @@ TensorProto decode_tensor(std::string_view bytes, ExternalData& external) {
         break;
     }
   });
+  proto.is_four_bit = stored.is_four_bit();
   try {
     proto.tensor = std::make_shared<const Tensor>(stored.tensor(external));
   } catch (const Error& error) {

@@ -12,7 +12,7 @@ using IntegerList = std::vector<int64_t>;
 constexpr int64_t kUsualOpset = 17;
 constexpr int64_t kOpsetOfReduceAxesInput = 18;
 constexpr int64_t kOpsetOfGelu = 20;
-constexpr int64_t kOpsetOfInt16Codes = 21;
+constexpr int64_t kOpsetOfBlocksAndInt16 = 21;
 
 bool is_dilated(const Window& window) { return window.y.dilation > 1 || window.x.dilation > 1; }
 
@@ -182,11 +182,12 @@ std::string emit_operator(Emitter& emitter, const Graph& graph, const Node& node
 }
 
 int64_t opset_for(const Graph& graph) {
-  const auto has_int16_codes = [](const Value& value) {
-    return value.is_quantized() && value.encoding.dtype == DType::kInt16;
+  const auto has_newer_codes = [](const Value& value) {
+    return value.encoding.has_blocks() ||
+           (value.is_quantized() && value.encoding.dtype == DType::kInt16);
   };
-  if (std::any_of(graph.values.begin(), graph.values.end(), has_int16_codes))
-    return kOpsetOfInt16Codes;
+  if (std::any_of(graph.values.begin(), graph.values.end(), has_newer_codes))
+    return kOpsetOfBlocksAndInt16;
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), needs_newer_opset) ? kOpsetOfGelu
                                                                                 : kUsualOpset;
 }

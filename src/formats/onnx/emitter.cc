@@ -21,9 +21,10 @@ std::string Emitter::node(std::string_view type, std::vector<std::string> inputs
   return output;
 }
 
-std::string Emitter::initializer(const std::string& name, std::shared_ptr<const Tensor> tensor) {
+std::string Emitter::initializer(const std::string& name, std::shared_ptr<const Tensor> tensor,
+                                 bool is_four_bit) {
   const std::string wanted = name.empty() ? fmt::format("c{}", model.initializers.size()) : name;
-  model.initializers.push_back({tensor_names.claim(wanted), std::move(tensor)});
+  model.initializers.push_back({tensor_names.claim(wanted), std::move(tensor), {}, is_four_bit});
   return model.initializers.back().name;
 }
 
@@ -48,6 +49,24 @@ std::string Emitter::to_float(const std::string& stored, const Encoding& encodin
   if (encoding.is_quantized()) return quantization_node("DequantizeLinear", stored, encoding);
   if (encoding.dtype == DType::kFloat32) return stored;
   return node("Cast", {stored}, {{"to", int64_t{code_of(DType::kFloat32)}}});
+}
+
+std::string Emitter::value_to_float(const std::string& stored, const Value& value) {
+  const Encoding& encoding = value.encoding;
+  if (!encoding.has_blocks()) return to_float(stored, encoding);
+  const auto add = [&](Tensor tensor, bool is_four_bit) {
+    return initializer({}, std::make_shared<const Tensor>(std::move(tensor)), is_four_bit);
+  };
+  const Tensor scales(scale_shape(encoding, value.shape), encoding.scales);
+  const Encoding half{DType::kFloat16};
+  // Scales are cast, because with float16 ones DequantizeLinear would round its results to that.
+  Tensor halves = quantized(scales, half);
+  const std::string scale = dequantized(halves, half) == scales
+                                ? to_float(add(std::move(halves), false), half)
+                                : add(scales, false);
+  Tensor zeros = quantized({scales.shape(), encoding.zero_points}, {encoding.dtype});
+  return node("DequantizeLinear", {stored, scale, add(std::move(zeros), encoding.is_four_bit)},
+              {{"axis", int64_t{encoding.axis}}, {"block_size", encoding.block_size}});
 }
 
 std::string Emitter::from_float(const std::string& real, const Encoding& encoding) {

@@ -30,7 +30,8 @@ class Emitter {
   std::string node(std::string_view type, std::vector<std::string> inputs,
                    Attributes attributes = {});
 
-  std::string initializer(const std::string& name, std::shared_ptr<const Tensor> tensor);
+  std::string initializer(const std::string& name, std::shared_ptr<const Tensor> tensor,
+                          bool is_four_bit = false);
   /// A scale, a bound or a shape. Equal ones are stored once.
   std::string literal(Tensor tensor);
   std::string integers(const std::vector<int64_t>& values);
@@ -38,6 +39,7 @@ class Emitter {
 
   /// From the stored elements to float32, and back. For float32 itself they add no node.
   std::string to_float(const std::string& stored, const Encoding& encoding);
+  std::string value_to_float(const std::string& stored, const Value& value);
   std::string from_float(const std::string& real, const Encoding& encoding);
 
   ModelProto model;

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "formats/nibbles.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/proto.h"
 
@@ -12,9 +13,12 @@ using protozero::pbf_writer;
 
 void encode_tensor(pbf_writer message, const TensorProto& proto) {
   for (const int64_t size : proto.tensor->shape()) message.add_int64(field::Tensor::kDims, size);
-  message.add_int32(field::Tensor::kType, code_of(proto.tensor->dtype()));
+  const DType dtype = proto.tensor->dtype();
+  const int32_t four_bit_code = dtype == DType::kInt8 ? kInt4Code : kUint4Code;
+  message.add_int32(field::Tensor::kType, proto.is_four_bit ? four_bit_code : code_of(dtype));
   message.add_string(field::Tensor::kName, proto.name);
-  const std::string_view bytes = as_chars(proto.tensor->bytes());
+  const std::string nibbles = proto.is_four_bit ? pack_nibbles(*proto.tensor) : "";
+  const std::string_view bytes = proto.is_four_bit ? nibbles : as_chars(proto.tensor->bytes());
   if (!bytes.empty()) message.add_bytes(field::Tensor::kRaw, bytes.data(), bytes.size());
 }
 

@@ -75,8 +75,8 @@ Importer find_importer(std::string_view qualified_type) {
 
 ValueId add_constant(Builder& builder, const TensorProto& proto) {
   if (!proto.tensor) refuse("{}", proto.fault);
-  return builder.constant(
-      Value{proto.name, proto.tensor->shape(), {proto.tensor->dtype()}, proto.tensor});
+  const Encoding encoding{.dtype = proto.tensor->dtype(), .is_four_bit = proto.is_four_bit};
+  return builder.constant(Value{proto.name, proto.tensor->shape(), encoding, proto.tensor});
 }
 
 }  // namespace dunnock::onnx

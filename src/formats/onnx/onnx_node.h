@@ -103,6 +103,8 @@ Importer find_importer(std::string_view qualified_type);
 
 ValueId add_constant(Builder& builder, const TensorProto& proto);
 
+ValueId import_matmul_nbits(OnnxNode& node);
+
 /// The float values of integers that stand for real numbers by this encoding.
 ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding);
 /// For the operators of dynamic quantization, whose "codes" we leave in float. Weights have their

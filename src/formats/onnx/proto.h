@@ -22,12 +22,16 @@ constexpr int32_t kUint16Code = 4;
 constexpr int32_t kDoubleCode = 11;
 constexpr int32_t kUint32Code = 12;
 constexpr int32_t kBfloat16Code = 16;
+/// Constants of these types get a byte for each element.
+constexpr int32_t kUint4Code = 21;
+constexpr int32_t kInt4Code = 22;
 
 struct TensorProto {
   std::string name;
   /// Null if the tensor cannot be read. The reason then waits for a node that needs it.
   std::shared_ptr<const Tensor> tensor;
   std::string fault;
+  bool is_four_bit = false;
 };
 
 struct GraphProto;

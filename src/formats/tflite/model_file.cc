@@ -1,10 +1,12 @@
 #include "formats/tflite/model_file.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/files.h"
 #include "formats/constants.h"
+#include "formats/nibbles.h"
 #include "formats/tflite/sparse.h"
 
 namespace dunnock::tflite {
@@ -39,6 +41,7 @@ DType dtype_of_type(schema::TensorType type) {
       return DType::kFloat32;
     case schema::TensorType::FLOAT16:
       return DType::kFloat16;
+    case schema::TensorType::INT4:
     case schema::TensorType::INT8:
       return DType::kInt8;
     case schema::TensorType::UINT8:
@@ -57,11 +60,20 @@ DType dtype_of_type(schema::TensorType type) {
   }
 }
 
+bool is_four_bit(const schema::Tensor& tensor) { return tensor.type() == schema::TensorType::INT4; }
+
+/// Null unless the tensor has a scale for each block on its last axis.
+const schema::Blocks* blocks_of(const schema::Tensor& tensor) {
+  return tensor.quantization() == nullptr ? nullptr : tensor.quantization()->scheme_as_Blocks();
+}
+
 Encoding encoding_of(const schema::Tensor& tensor, size_t rank) {
   Encoding encoding{dtype_of_type(tensor.type())};
   const schema::Quantization* quantization = tensor.quantization();
   if (quantization == nullptr) return encoding;
-  if (quantization->scheme() != 0) refuse("blockwise and custom quantization are not supported");
+  if (quantization->scheme_as_Blocks() != nullptr) return encoding;
+  if (quantization->scheme_type() != schema::Scheme::NONE)
+    refuse("custom and multi-axis quantization are not supported");
   // Floats may carry scales left over from calibration, and those of a bias follow from its layer.
   if (encoding.dtype == DType::kFloat16 || size_of(encoding.dtype) > 2) return encoding;
 
@@ -156,16 +168,49 @@ std::optional<Value> ModelFile::constant(int64_t tensor) const {
   const Value value = declaration(tensor);
   return within(fmt::format("tensor '{}'", value.name), [&]() -> std::optional<Value> {
     const std::string_view bytes = data(table(tensor));
-    if (bytes.empty() && element_count(value.shape) > 0) return std::nullopt;
+    if (bytes.empty() && element_count(value.shape) > 0) {
+      if (is_four_bit(table(tensor)) || blocks_of(table(tensor)) != nullptr)
+        refuse("four bits and blocks are supported only for constants");
+      return std::nullopt;
+    }
     if (const schema::Sparsity* sparsity = table(tensor).sparsity()) {
+      if (is_four_bit(table(tensor)) || blocks_of(table(tensor)) != nullptr)
+        refuse("sparse tensors of four bits or in blocks are not supported");
       const DType dtype = value.encoding.dtype;
       const Tensor held(dtype, {static_cast<int64_t>(bytes.size() / size_of(dtype))},
                         as_bytes(bytes));
       return constant_value(value.name, densified(*sparsity, value.shape, held), value.encoding);
     }
-    return constant_value(value.name, Tensor(value.encoding.dtype, value.shape, as_bytes(bytes)),
-                          value.encoding);
+    Tensor elements = is_four_bit(table(tensor))
+                          ? unpack_nibbles(value.encoding.dtype, value.shape, bytes)
+                          : Tensor(value.encoding.dtype, value.shape, as_bytes(bytes));
+    if (blocks_of(table(tensor)) == nullptr)
+      return constant_value(value.name, std::move(elements), value.encoding);
+    return block_constant(value.name, std::move(elements), block_encoding(table(tensor)));
   });
+}
+
+Encoding ModelFile::block_encoding(const schema::Tensor& tensor) const {
+  const schema::Blocks& blocks = *blocks_of(tensor);
+  const auto numbers = [&](int64_t index) {
+    const std::optional<Value> value =
+        blocks_of(table(index)) == nullptr ? constant(index) : std::nullopt;
+    if (!value) refuse("its scales and zero points must be plain constants");
+    return reals_of(*value);
+  };
+  if (blocks.size() < 1) refuse("its blocks have the size {}", blocks.size());
+  const std::vector<double> scales = numbers(blocks.scales());
+  if (scales.empty()) refuse("it has no scale");
+  Encoding encoding{.scales = {scales.begin(), scales.end()},
+                    .axis = static_cast<int>(integers_of(tensor.shape()).size()) - 1,
+                    .block_size = blocks.size(),
+                    .is_four_bit = is_four_bit(tensor)};
+  for (const double zero : blocks.zero_points() < 0 ? std::vector<double>(scales.size())
+                                                    : numbers(blocks.zero_points())) {
+    if (!(std::abs(zero) <= UINT8_MAX)) refuse("it has the zero point {}", zero);
+    encoding.zero_points.push_back(static_cast<int32_t>(zero));
+  }
+  return encoding;
 }
 
 }  // namespace dunnock::tflite

@@ -51,6 +51,7 @@ class ModelFile {
 
  private:
   const schema::Tensor& table(int64_t tensor) const;
+  Encoding block_encoding(const schema::Tensor& tensor) const;
   std::string_view data(const schema::Tensor& tensor) const;
 
   std::string_view bytes_;

@@ -24,10 +24,11 @@ class TestVectors {
   void add_tensor(const std::string& name, const Tensor& tensor, const Encoding& encoding) {
     arrays_[name] = tensor;
     if (!encoding.is_quantized()) return;
-    const Shape shape = encoding.is_per_axis() ? Shape{std::ssize(encoding.scales)} : Shape{};
+    const Shape shape = scale_shape(encoding, tensor.shape());
     arrays_[name + "_scale"] = Tensor(shape, encoding.scales);
     arrays_[name + "_zero_point"] = Tensor(shape, encoding.zero_points);
     if (encoding.is_per_axis()) add_numbers(name + "_axis", encoding.axis);
+    if (encoding.has_blocks()) add_numbers(name + "_block_size", encoding.block_size);
   }
 
   template <typename Number>

@@ -13,12 +13,17 @@ Encoding stated_encoding(const OnnxNode& node, size_t scale, DType dtype, const 
   const size_t zero_point = scale + 1;
   const std::vector<double> scales = reals_of(node.builder[node.constant(scale)]);
   if (scales.empty()) refuse("it has no scale");
-  if (node.attribute<int64_t>("block_size", 0) != 0 ||
-      (scales.size() > 1 && node.shape(scale).size() > 1)) {
-    refuse("quantization in blocks is not supported");
-  }
   Encoding encoding{dtype, {scales.begin(), scales.end()}, std::vector<int32_t>(scales.size())};
   if (encoding.is_per_axis()) encoding.axis = resolve_axis(axis, shape.size());
+  if (encoding.is_per_axis()) encoding.block_size = node.attribute<int64_t>("block_size", 0);
+  if (encoding.block_size < 0 || encoding.block_size > kMaxElements)
+    refuse("its block_size is {}", encoding.block_size);
+  if (encoding.is_per_axis() && (encoding.has_blocks() || node.shape(scale).size() > 1) &&
+      node.shape(scale) != scale_shape(encoding, shape)) {
+    refuse("its scales are {}, but {} with a block_size of {} on axis {} takes {}",
+           to_string(node.shape(scale)), to_string(shape), encoding.block_size, encoding.axis,
+           to_string(scale_shape(encoding, shape)));
+  }
   if (node.has(zero_point)) {
     const Tensor& zeros = node.tensor(zero_point);
     if (zeros.dtype() != dtype)
@@ -28,7 +33,7 @@ Encoding stated_encoding(const OnnxNode& node, size_t scale, DType dtype, const 
     encoding.zero_points.assign(wide.values<int32_t>().begin(), wide.values<int32_t>().end());
     if (wide.size() == 1) encoding.zero_points.resize(scales.size(), encoding.zero_points.front());
   }
-  check_encoding(encoding, shape);
+  if (!encoding.has_blocks()) check_encoding(encoding, shape);
   return encoding;
 }
 
@@ -44,19 +49,32 @@ void expect_one_scale(const Encoding& encoding) {
   if (encoding.is_per_axis()) refuse("a scale for each channel is supported only for constants");
 }
 
+/// What a node quantizes to, as an encoding with no scale.
+Encoding code_type(const OnnxNode& node, size_t zero_point) {
+  if (node.has(zero_point)) {
+    const Encoding& zeros = node.builder[node.constant(zero_point)].encoding;
+    return {.dtype = zeros.dtype, .is_four_bit = zeros.is_four_bit};
+  }
+  const auto stated = node.attribute<int64_t>("output_dtype", 0);
+  if (stated == kInt4Code) return {.dtype = DType::kInt8, .is_four_bit = true};
+  if (stated == kUint4Code) return {.dtype = DType::kUint8, .is_four_bit = true};
+  return {stated != 0 ? dtype_of_code(stated) : DType::kUint8};
+}
+
 /// `x` quantized by the inputs `scale` and `scale + 1`.
 ValueId quantize_by(OnnxNode& node, ValueId x, size_t scale, int64_t axis = 1) {
   Builder& builder = node.builder;
-  const int64_t stated_type = node.attribute<int64_t>("output_dtype", 0);
-  const DType dtype = node.has(scale + 1) ? node.tensor(scale + 1).dtype()
-                      : stated_type != 0  ? dtype_of_code(stated_type)
-                                          : DType::kUint8;
-  const Encoding encoding = stated_encoding(node, scale, dtype, builder.shape(x), axis);
+  const Encoding codes = code_type(node, scale + 1);
+  const DType dtype = codes.dtype;
+  Encoding encoding = stated_encoding(node, scale, dtype, builder.shape(x), axis);
+  encoding.is_four_bit = codes.is_four_bit;
+  check_encoding(encoding, builder.shape(x));
   if (const Value& value = builder[x]; value.is_constant()) {
     expect_finite(value, Identity{});
     const Tensor reals = dequantized(*value.constant, value.encoding);
-    return builder.constant(constant_value(value.name, quantized(reals, encoding)));
+    return builder.constant(constant_value(value.name, quantized(reals, encoding), codes));
   }
+  if (codes.is_four_bit) refuse("activations quantized to four bits are not supported");
   expect_one_scale(encoding);
   if (size_of(dtype) > 1) refuse("activations quantized to {} are not supported", name_of(dtype));
   return builder.add(Identity{}, {x}, encoding);
@@ -147,10 +165,16 @@ ValueId import_integer_matmul(OnnxNode& node) { return integer_product(node, "Ma
 
 ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding) {
   if (Value value = builder[codes]; value.is_constant()) {
-    if (value.encoding != Encoding{encoding.dtype}) {
+    if (value.is_quantized() || value.encoding.dtype != encoding.dtype) {
       refuse("'{}' is {}, but must be plain {}", value.name, to_string(value.encoding),
              name_of(encoding.dtype));
     }
+    if (encoding.has_blocks()) {
+      Encoding blocks = encoding;
+      blocks.is_four_bit = value.encoding.is_four_bit;
+      return builder.constant(block_constant(value.name, *value.constant, std::move(blocks)));
+    }
+    // Without blocks, four-bit codes serve as 8-bit ones, which every back end takes.
     value.encoding = encoding;
     return builder.constant(std::move(value));
   }
@@ -179,6 +203,7 @@ Importers quantization_importers() {
       {"QLinearMatMul", import_quantized_binary},
       {"QuantizeLinear", import_quantize},
       {"com.microsoft.DequantizeLinear", import_dequantize},
+      {"com.microsoft.MatMulNBits", import_matmul_nbits},
       {"com.microsoft.QGemm", import_quantized_gemm},
       {"com.microsoft.QLinearAdd", import_quantized_binary},
       {"com.microsoft.QLinearAveragePool", import_quantized_unary},
