@@ -15,7 +15,7 @@ function(add_kernels name header)
   target_include_directories(dunnock_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(dunnock_${isa} PRIVATE
     DUNNOCK_ISA=${isa} DUNNOCK_ISA_HEADER="cpu/simd/${header}" DUNNOCK_KERNELS=k${name}Kernels
-    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C
+    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
     # Highway distrusts g++ before 12.3 with emulated vectors; the tests check every kernel there.
     HWY_BROKEN_EMU128=0)
   if(DUNNOCK_SANITIZE)
@@ -27,7 +27,7 @@ function(add_kernels name header)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mbmi -mbmi2)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
   set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512vnni)
   add_kernels(Portable portable.h)
   add_kernels(Avx2 avx2.h ${avx2})

@@ -24,6 +24,8 @@ struct StepInfo {
   std::string kernel;
   /// The nodes that it computes, in order: several if they are fused, none if it only rearranges.
   std::vector<int> nodes;
+  /// How much of the arena is in use while it runs.
+  int64_t live_bytes = 0;
 };
 
 /// Runs a checked graph whose windows are channels-last. Several threads may call it at once.

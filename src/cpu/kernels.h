@@ -247,6 +247,7 @@ struct ElementKernels {
   decltype(Copy::pick) pick;
 };
 
+struct CompactKernels;
 struct TrainingKernels;
 
 struct Kernels {
@@ -295,6 +296,7 @@ struct Kernels {
   /// The epilogue on `pixels` vectors of sums that include the bias. Exact.
   void (*finish)(const Epilogue&, const int32_t* sums, std::byte* output, int pixels);
 
+  const CompactKernels* compact;
   const TrainingKernels* training;
 };
 

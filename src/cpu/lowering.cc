@@ -46,7 +46,8 @@ bool lower_to_kernel(Planner& planner, int index) {
   if (node.is<Identity>()) return lower_identity(planner, index);
   if (lower_movement(planner, index)) return true;
   if (!has_kernel_types(graph, node)) return false;
-  if (node.is<Conv>() || node.is<Dense>()) return lower_layer(planner, index);
+  if (node.is<Conv>() || node.is<Dense>())
+    return lower_compact_layer(planner, index) || lower_layer(planner, index);
   if (node.is<MatMul>()) return lower_matmul(planner, index);
   if (node.is<Pool>()) return lower_pool(planner, index);
   if (node.is<Reduce>()) return lower_reduce(planner, index);

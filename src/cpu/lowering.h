@@ -11,6 +11,7 @@ namespace dunnock::cpu {
 void lower_nodes(Planner& planner);
 
 bool lower_layer(Planner& planner, int index);
+bool lower_compact_layer(Planner& planner, int index);
 bool lower_matmul(Planner& planner, int index);
 bool lower_pool(Planner& planner, int index);
 bool lower_reduce(Planner& planner, int index);

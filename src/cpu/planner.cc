@@ -32,6 +32,16 @@ Uses uses_with(const Graph& graph, std::span<const ValueId> kept) {
   return uses;
 }
 
+void count_live_bytes(const std::vector<Lifetime>& lifetimes, std::vector<Step>& steps) {
+  std::vector<int64_t> changes(steps.size() + 1);
+  for (const Lifetime& lifetime : lifetimes) {
+    changes[lifetime.first] += lifetime.bytes;
+    changes[lifetime.last + 1] -= lifetime.bytes;
+  }
+  int64_t bytes = 0;
+  for (size_t i = 0; i < steps.size(); ++i) steps[i].info.live_bytes = bytes += changes[i];
+}
+
 }  // namespace
 
 Planner::Planner(const Graph& graph, const EngineOptions& options, std::span<const ValueId> kept)
@@ -309,6 +319,7 @@ Plan Planner::finish() && {
   const Arena arena = plan_arena(lifetimes, kVectorAlignment);
   for (size_t i = 0; i < placed.size(); ++i) placed[i]->place = arena.offsets[i];
   plan_.arena_bytes = arena.bytes;
+  count_live_bytes(lifetimes, plan_.steps);
   return std::move(plan_);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cpu/simd/backward.h"
 #include "cpu/simd/byte_elementwise.h"
+#include "cpu/simd/compact.h"
 #include "cpu/simd/conv.h"
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/float_elementwise.h"
@@ -43,6 +44,7 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .apply_formula = isa::apply_formula,
     .rises_at = isa::rises_at,
     .finish = isa::finish,
+    .compact = &isa::kCompactKernels,
     .training = &isa::kTrainingKernels,
 };
 
