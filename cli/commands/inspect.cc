@@ -3,7 +3,10 @@
 #include "cli/commands.h"
 #include "cli/common_flags.h"
 #include "cli/targets.h"
+#include "core/error.h"
+#include "core/files.h"
 #include "core/text.h"
+#include "dunnock/profile.h"
 #include "dunnock/train.h"
 
 namespace dunnock::cli {
@@ -104,6 +107,63 @@ void report_training_ram(const std::vector<TrainingRam>& rows, const Target& tar
   report.json["ram_bytes"] = rows.back().bytes;
 }
 
+/// --html, and the flags that only it takes.
+class PageFlags {
+ public:
+  void declare(Flags& flags) {
+    flags.start_group("Charts");
+    flags.add("--html", "FILE", "Write a page that charts each layer's time, size, RAM and error",
+              path_);
+    flags.add("--data", "SET", "Samples to measure the errors on", data_path_);
+    flags.add("--original", "MODEL", "The float model that this one was made from", original_path_);
+    flags.add_setter("--to", "TYPE",
+                     "For a float model, the errors of int8 (default), fp16 or int4",
+                     [this](const std::string& type) { options_.to = precision_named(type); });
+    flags.add_count("--samples",
+                    fmt::format("The most samples to use (default: {})", options_.samples),
+                    options_.samples);
+    declare_preprocessing(flags, options_.preprocessing);
+  }
+
+  bool is_wanted() const { return !path_.empty(); }
+
+  void check(const std::filesystem::path& model_path,
+             const std::filesystem::path& plan_path) const {
+    if (is_wanted())
+      return check_output(path_, {model_path, plan_path, data_path_, original_path_});
+    if (!data_path_.empty() || !original_path_.empty() || options_.to)
+      refuse("--data, --original and --to are for the charts; add --html FILE");
+  }
+
+  void write(const Model& model, const std::string& title, std::optional<Target> target,
+             Report& report) {
+    if (!data_path_.empty()) options_.data = Dataset::open(data_path_);
+    if (!original_path_.empty()) options_.original = Model::load(original_path_, model.options());
+    options_.target = std::move(target);
+    options_.progress = report.progress();
+    const Profile result = profile(model, options_);
+    write_file(path_, to_html(result, title));
+    report.line("Wrote {}", path_.string());
+    if (!result.time) report.note(result.time_note);
+    if (!result.error) report.note(result.error_note);
+    report.json["html"] = path_.string();
+    report.json["error"] = result.error;
+    for (const LayerProfile& layer : result.layers) {
+      report.json["profile"].push_back(
+          Json::Object{{"name", layer.info.name},
+                       {result.flash_bytes ? "instructions" : "median_us", layer.time},
+                       {"ram_bytes", layer.ram_bytes},
+                       {"error", layer.error}});
+    }
+  }
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path data_path_;
+  std::filesystem::path original_path_;
+  ProfileOptions options_;
+};
+
 class InspectCommand final : public Command {
  public:
   Help help() const override {
@@ -111,12 +171,13 @@ class InspectCommand final : public Command {
         "inspect", "Show a model's layers, work and memory",
         R"(Layers are shown as they run: fused, and with images channels-last. With --target, it also gives
 the RAM and flash of the firmware, for which it needs no toolchain. With --trainable or --plan, it
-gives the RAM of a training step instead.
+gives the RAM of a training step instead. --html also measures each layer, here or on the target.
 
 Examples:
   dunnock inspect model.onnx
   dunnock inspect small.onnx --target cortex-m4 --ram 64K
   dunnock inspect small.onnx --plan plan.json --new-classes 10
+  dunnock inspect small.onnx --html small.html --data photos/ --original model.onnx
   dunnock inspect model.tflite --json)"};
   }
 
@@ -132,14 +193,18 @@ Examples:
     flags.add_count("--new-classes", "With a new classifier for this many classes", new_classes_,
                     100'000);
     declare_loss(flags, training_.loss);
+    page_.declare(flags);
   }
 
   Status run(Report& report) override {
+    page_.check(model_path_, plan_path_);
     const Model model = Model::load(model_path_, options_);
     const Inspection inspection = inspect(model);
     report_layers(inspection, shows_nodes_, report);
     report_edges(model, report);
     report_totals(inspection, model.preprocessing(), report);
+    if (page_.is_wanted())
+      page_.write(model, model_path_.filename().string(), target_.chosen(), report);
     if (is_trainable_ || !plan_path_.empty() || new_classes_ > 0)
       return show_training(model, report);
     const std::optional<Target> target = target_.chosen();
@@ -165,6 +230,7 @@ Examples:
   TrainerOptions training_;
   RunOptions options_;
   TargetFlags target_;
+  PageFlags page_;
   bool shows_nodes_ = false;
 };
 

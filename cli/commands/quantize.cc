@@ -63,7 +63,7 @@ void report_quantized(const QuantizeReport& result, Report& report) {
 class QuantizeCommand final : public Command {
  public:
   Help help() const override {
-    return {"quantize", "Shrink a model to int8 or fp16, and measure what that costs",
+    return {"quantize", "Shrink a model to int8, fp16 or int4, and measure what that costs",
             R"(SET is a folder or archive of samples, an .npz or a CSV table; labels are optional.
 Ranges come from its train split, and the score from its test split or else a held-out
 share. The new model stores its preprocessing, so later commands need no flags.
@@ -72,7 +72,8 @@ Examples:
   dunnock quantize model.onnx --data photos/ --mean 127.5 --std 127.5 -o small.onnx
   dunnock quantize model.tflite --data features.npz --max-drop 1 -o small.onnx
   dunnock quantize model.onnx -o weights-only.onnx
-  dunnock quantize model.onnx --to fp16 -o half.onnx)"};
+  dunnock quantize model.onnx --to fp16 -o half.onnx
+  dunnock quantize model.onnx --to int4 --data features.npz -o tiny.onnx)"};
   }
 
   void declare(Flags& flags) override {
@@ -80,7 +81,7 @@ Examples:
     flags.add("-o,--output", "OUT.onnx", "The quantized model", output_path_).required();
     flags.add("--data", "SET", "Samples to calibrate on. Without them, only weights shrink",
               data_path_);
-    flags.add_setter("--to", "TYPE", "int8 (default), or fp16 for float16 weights",
+    flags.add_setter("--to", "TYPE", "int8 (default); or fp16 or int4, for the weights alone",
                      [this](const std::string& type) { options_.to = precision_named(type); });
     flags.add("--max-drop", "POINTS", "Exit with 1 if more accuracy than this is lost", max_drop_);
     flags.add_count(

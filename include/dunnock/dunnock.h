@@ -8,6 +8,7 @@
 #include "dunnock/firmware.h"
 #include "dunnock/inspect.h"
 #include "dunnock/model.h"
+#include "dunnock/profile.h"
 #include "dunnock/quantize.h"
 #include "dunnock/train.h"
 #include "dunnock/trainable.h"

@@ -23,6 +23,8 @@ struct FirmwareLayer {
   bool is_float = false;
   /// Only from bench_firmware(). They add up to the model's.
   int64_t instructions = 0;
+  /// The most of the arena that is in use while it runs.
+  int64_t ram_bytes = 0;
 };
 
 /// The stack and the flash are upper bounds, except from bench_firmware(), which measures them.

@@ -15,10 +15,14 @@ enum class Precision : uint8_t {
   kInt8,
   /// float16 weights. The model computes in float32, so data only serves to score it.
   kFloat16,
+  /// Four-bit weights in blocks, and int8 ones in fragile layers. The model computes in float32,
+  /// and data serves to round the weights better.
+  kInt4,
 };
 
-/// "int8" or "fp16", in any letter case. Throws Error for another name.
+/// "int8", "fp16" or "int4", in any letter case. Throws Error for another name.
 Precision precision_named(std::string_view name);
+std::string_view name_of(Precision precision);
 
 struct QuantizeOptions {
   Precision to = Precision::kInt8;

@@ -32,6 +32,22 @@ nb::object to_python(const Inspection& item) {
                                FIELD(live_macs), FIELD(is_quantized), FIELD(float_layers)});
 }
 
+nb::object to_python(const LayerProfile& item) {
+  return record("LayerProfile", {FIELD(info), FIELD(time), FIELD(ram_bytes), FIELD(error)});
+}
+
+nb::object to_python(const Profile& item, std::string_view title) {
+  return record("Profile", {FIELD(layers),
+                            FIELD(machine),
+                            FIELD(flash_bytes),
+                            FIELD(time),
+                            FIELD(ram_bytes),
+                            FIELD(error),
+                            FIELD(time_note),
+                            FIELD(error_note),
+                            {"html", to_python(to_html(item, title))}});
+}
+
 nb::object to_python(const StepTime& item) {
   return record("StepTime", {FIELD(kernel), FIELD(layers), FIELD(macs), FIELD(median_us)});
 }
@@ -104,7 +120,7 @@ nb::object to_python(const LayerError& item) {
 
 nb::object to_python(const FirmwareLayer& item) {
   return record("FirmwareLayer", {FIELD(name), FIELD(operation), FIELD(shape), FIELD(macs),
-                                  FIELD(is_float), FIELD(instructions)});
+                                  FIELD(is_float), FIELD(instructions), FIELD(ram_bytes)});
 }
 
 nb::object to_python(const FirmwareReport& item) {

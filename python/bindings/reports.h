@@ -13,6 +13,8 @@ namespace dunnock::python {
 nb::object to_python(const TensorInfo& item);
 nb::object to_python(const LayerInfo& item);
 nb::object to_python(const Inspection& item);
+nb::object to_python(const LayerProfile& item);
+nb::object to_python(const Profile& item, std::string_view title);
 nb::object to_python(const StepTime& item);
 nb::object to_python(const BenchReport& item);
 nb::object to_python(const Evaluation& item);

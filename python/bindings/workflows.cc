@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/files.h"
 #include "python/bindings/bind.h"
 #include "python/bindings/reports.h"
 
@@ -28,7 +29,24 @@ nb::tuple quantize_model(const Model& model, const std::string& to,
                         counts_loss ? points_lost(result.report) : 0);
 }
 
+/// Writes the page as well, unless `path` is None.
+nb::object profile_model(const Model& model, const std::optional<Dataset>& data,
+                         const Preprocessing& preprocessing, const std::optional<Model>& original,
+                         const std::optional<std::string>& to, int64_t samples,
+                         const std::optional<Target>& target, nb::handle title, nb::handle path,
+                         nb::handle progress) {
+  ProfileOptions options{data,   preprocessing,          original, {}, samples,
+                         target, interruptible(progress)};
+  if (to) options.to = precision_named(*to);
+  const Profile result = without_gil([&] { return profile(model, options); });
+  if (!path.is_none()) write_file(text_of(path), to_html(result, text_of(title)));
+  return to_python(result, text_of(title));
+}
+
 void bind_measuring(nb::module_& module) {
+  module.def("profile", &profile_model, "model"_a, "data"_a.none(), "preprocessing"_a,
+             "original"_a.none(), "to"_a.none(), "samples"_a, "target"_a.none(), "title"_a,
+             "path"_a.none(), "progress"_a.none());
   module.def("inspect",
              [](const Model& model) { return report_of([&] { return inspect(model); }); });
   module.def("bench", [](const Model& model, int64_t batch, double seconds, bool times_steps) {

@@ -64,6 +64,18 @@ def quantize(
     progress: Progress | None,
 ) -> tuple[Model, reports.QuantizeReport, float]: ...
 def inspect(model: Model, /) -> reports.Inspection: ...
+def profile(
+    model: Model,
+    data: Dataset | None,
+    preprocessing: Preprocessing,
+    original: Model | None,
+    to: str | None,
+    samples: int,
+    target: Target | None,
+    title: str,
+    path: StrPath | None,
+    progress: Progress | None,
+) -> reports.Profile: ...
 def bench(model: Model, batch: int, seconds: float, steps: bool, /) -> reports.BenchReport: ...
 def evaluate(
     model: Model, samples: Samples, threads: int, progress: Progress | None

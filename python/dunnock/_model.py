@@ -98,7 +98,7 @@ class Model:
 
     def quantize(
         self,
-        to: Literal["int8", "fp16"] = "int8",
+        to: Literal["int8", "fp16", "int4"] = "int8",
         data: Data | None = None,
         *,
         samples: int = 256,
@@ -287,6 +287,39 @@ class Model:
         """The layers with their work and memory, here or on a microcontroller."""
         board = target_unless_host(target, ram, input)
         return _core.inspect_firmware(self._core, board) if board else _core.inspect(self._core)
+
+    def profile(
+        self,
+        data: Data | None = None,
+        *,
+        html: StrPath | None = None,
+        title: str = "Model",
+        original: Model | None = None,
+        to: Literal["int8", "fp16", "int4"] | None = None,
+        samples: int = 32,
+        target: str | None = None,
+        ram: Size | None = None,
+        input: InputMode = "whole",
+        progress: Progress | None = None,
+        **preprocessing: Unpack[Preprocessing],
+    ) -> reports.Profile:
+        """Each layer's time, size, RAM and error, and a page of charts, which `html` gets.
+
+        Errors need data. They are against the float `original` or, for a float model, those that
+        quantizing it `to` a type would bring.
+        """
+        return _core.profile(
+            self._core,
+            None if data is None else dataset_of(data, self.inputs),
+            preprocessing_of(preprocessing),
+            None if original is None else original._core,
+            to,
+            samples,
+            target_unless_host(target, ram, input),
+            title,
+            html,
+            progress,
+        )
 
     def inspect_training(
         self,

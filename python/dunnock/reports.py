@@ -4,6 +4,7 @@ accuracies are in percent."""
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Literal, TypedDict
 
@@ -47,6 +48,35 @@ class Inspection:
     live_macs: int
     is_quantized: bool
     float_layers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LayerProfile:
+    """`time` is microseconds on the host, and instructions on a target. `error` is the RMS error of
+    the output over its RMS value, and includes the layers before. None is not measured."""
+
+    info: LayerInfo
+    time: float | None
+    ram_bytes: int | None
+    error: float | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The whole model's figures, and the page that charts its layers'. A notebook shows it."""
+
+    layers: tuple[LayerProfile, ...] = field(repr=False)
+    machine: str
+    flash_bytes: int | None
+    time: float | None
+    ram_bytes: int
+    error: float | None
+    time_note: str = field(repr=False)
+    error_note: str = field(repr=False)
+    html: str = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{escape(self.html)}" width="100%" height="720"></iframe>'
 
 
 @dataclass(frozen=True)
@@ -190,6 +220,7 @@ class FirmwareLayer:
     macs: int
     is_float: bool
     instructions: int
+    ram_bytes: int
 
 
 @dataclass(frozen=True)

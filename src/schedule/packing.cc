@@ -102,7 +102,7 @@ class Packer {
 
 }  // namespace
 
-Peak peak_of(std::span<const Claim> claims) {
+std::vector<int64_t> live_bytes(std::span<const Claim> claims) {
   int64_t steps = 0;
   for (const Claim& claim : claims) steps = std::max(steps, claim.spans.back().end_step);
   std::vector<int64_t> bytes(steps + 1);
@@ -113,6 +113,11 @@ Peak peak_of(std::span<const Claim> claims) {
     }
   }
   std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+  return bytes;
+}
+
+Peak peak_of(std::span<const Claim> claims) {
+  const std::vector<int64_t> bytes = live_bytes(claims);
   const auto peak = std::ranges::max_element(bytes);
   return {*peak, peak - bytes.begin()};
 }

@@ -30,6 +30,9 @@ struct Peak {
   int64_t step;
 };
 
+/// By step.
+std::vector<int64_t> live_bytes(std::span<const Claim> claims);
+
 /// The most bytes that are live at once.
 Peak peak_of(std::span<const Claim> claims);
 

@@ -58,7 +58,13 @@ class Timeline {
     const Arena by_size = pack_by([&](int claim) { return -claims_[claim].bytes; });
     const Arena& arena = by_size.bytes < by_time.bytes ? by_size : by_time;
     schedule.arena_bytes = arena.bytes;
-    schedule.fullest_task = task_at_[peak_of(claims_).step];
+    const std::vector<int64_t> live = live_bytes(claims_);
+    schedule.fullest_task = task_at_[std::ranges::max_element(live) - live.begin()];
+    schedule.task_bytes.resize(workload_.tasks.size());
+    for (size_t step = 0; step < std::min(live.size(), task_at_.size()); ++step) {
+      int64_t& most = schedule.task_bytes[task_at_[step]];
+      most = std::max(most, live[step]);
+    }
     schedule.places.resize(claim_of_.size());
     for (size_t tensor = 0; tensor < claim_of_.size(); ++tensor) {
       if (claim_of_[tensor] != kNoClaim)

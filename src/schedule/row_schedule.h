@@ -85,6 +85,8 @@ struct RowSchedule {
   int64_t instructions = 0;
   /// The task that runs when most memory is in use.
   int fullest_task = 0;
+  /// For each task, the most memory in use while it runs.
+  std::vector<int64_t> task_bytes;
 };
 
 constexpr int64_t kRowScheduleAlignment = 4;

@@ -1,5 +1,8 @@
 #include "dunnock/inspect.h"
 
+#include <fmt/core.h>
+
+#include "formats/nibbles.h"
 #include "graph/print.h"
 #include "passes/layer_names.h"
 #include "passes/traits.h"
@@ -13,6 +16,24 @@ bool computes(const Graph& graph, const Node& node) {
   return node.is<Pool>() || node.is<Reduce>() || (!selects_values(node) && !node.is<Concat>());
 }
 
+/// Blocks have so many scales that they count: each as a float16, beside its zero point.
+int64_t constant_bytes(const Value& constant) {
+  const Encoding& encoding = constant.encoding;
+  if (!encoding.has_blocks()) return constant.bytes();
+  const auto blocks = std::ssize(encoding.scales);
+  return (encoding.is_four_bit ? nibble_bytes(constant.size() + blocks)
+                               : constant.bytes() + blocks) +
+         2 * blocks;
+}
+
+/// For a layer whose output's type does not tell those of its weights.
+std::string weights_remark(const Graph& graph, const Node& node) {
+  if (!has_weights(node) || graph[node.output].is_quantized() || is_float32(graph[node.inputs[1]]))
+    return {};
+  const Encoding& weights = graph[node.inputs[1]].encoding;
+  return fmt::format(" weights={}", weights.is_four_bit ? "int4" : name_of(weights.dtype));
+}
+
 }  // namespace
 
 std::vector<LayerInfo> layers_of(const Graph& graph) {
@@ -23,13 +44,13 @@ std::vector<LayerInfo> layers_of(const Graph& graph) {
     LayerInfo layer{.name = std::move(names[layers.size()]),
                     .node_name = node.name,
                     .operator_name = std::string(operator_name(graph, node)),
-                    .description = describe(graph, node),
+                    .description = describe(graph, node) + weights_remark(graph, node),
                     .output = info_of(graph[node.output]),
                     .macs = mac_count(graph, node),
                     .is_float = computes(graph, node) && is_float32(graph[node.output])};
     for (const ValueId input : node.inputs) {
       if (graph[input].is_constant() && !is_counted[input])
-        layer.weight_bytes += graph[input].bytes();
+        layer.weight_bytes += constant_bytes(graph[input]);
       is_counted[input] = true;
     }
     layers.push_back(std::move(layer));

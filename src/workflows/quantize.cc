@@ -9,6 +9,7 @@
 #include "passes/quantizer/float16.h"
 #include "workflows/calibrate.h"
 #include "workflows/model_state.h"
+#include "workflows/quantize_int4.h"
 #include "workflows/quantize_score.h"
 
 namespace dunnock {
@@ -90,9 +91,21 @@ Quantized with_int8_weights(const Model& model) {
   Quantized result = with_sizes(model, std::move(graph));
   result.report.is_weights_only = has_work;
   result.report.notes.emplace_back(
-      has_work ? "Without data only the weights are int8. The model still computes in float, so it "
-                 "is no faster, and what it lost was not measured."
+      has_work ? "Without data only the weights are int8. The model still computes in float, so "
+                 "only large dense layers are faster, and what it lost was not measured."
                : kNothingToDo);
+  return result;
+}
+
+/// `fitted` may be null.
+Quantized with_int4_weights(const Model& model, const Samples* fitted, const Progress& progress) {
+  const Graph& graph = model.state().graph();
+  const Int4Weights weights(graph, fitted, model.state().engine_options(), progress);
+  Quantized result = with_sizes(model, weights.graph());
+  result.report.is_weights_only = has_float_layer(graph);
+  if (fitted != nullptr && !weights.candidates().empty())
+    result.report.calibration_samples = fitted->size();
+  result.report.notes = {has_float_layer(graph) ? weights.note() : kNothingToDo};
   return result;
 }
 
@@ -124,7 +137,12 @@ Precision precision_named(std::string_view name) {
   const std::string lower = lower_case(name);
   if (lower == "int8") return Precision::kInt8;
   if (lower == "fp16" || lower == "float16") return Precision::kFloat16;
-  refuse("'{}' is not supported; int8 and fp16 are", name);
+  if (lower == "int4") return Precision::kInt4;
+  refuse("'{}' is not supported; int8, fp16 and int4 are", name);
+}
+
+std::string_view name_of(Precision precision) {
+  return precision == Precision::kInt8 ? "int8" : precision == Precision::kInt4 ? "int4" : "fp16";
 }
 
 Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options) {
@@ -134,12 +152,11 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
   const Samples samples = samples_for(single, data, options.preprocessing);
   const Split split = samples.split(options.seed);
   const Model prepared = single.with_preprocessing(samples.preprocessing());
-  Quantized result =
-      options.to == Precision::kFloat16
-          ? with_float16_weights(prepared)
-          : with_int8_activations(prepared,
-                                  split.fit.choose(options.calibration_samples, options.seed),
-                                  options.progress);
+  const Samples fitted = split.fit.choose(options.calibration_samples, options.seed);
+  Quantized result = options.to == Precision::kFloat16 ? with_float16_weights(prepared)
+                     : options.to == Precision::kInt4
+                         ? with_int4_weights(prepared, &fitted, options.progress)
+                         : with_int8_activations(prepared, fitted, options.progress);
   std::vector<std::string>& notes = result.report.notes;
   notes.insert(notes.begin(), samples.notes().begin(), samples.notes().end());
   if (options.scored_samples > 0) add_score(result, single, split, options);
@@ -153,6 +170,7 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
 }
 
 Quantized quantize(const Model& model, Precision to) {
+  if (to == Precision::kInt4) return with_int4_weights(model, nullptr, {});
   return to == Precision::kFloat16 ? with_float16_weights(model) : with_int8_weights(model);
 }
 

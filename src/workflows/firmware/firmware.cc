@@ -26,7 +26,8 @@ FirmwareReport report_of(const mcu::Firmware& firmware) {
                         .least_ram_bytes = firmware.least_ram_bytes};
   for (const mcu::Layer& layer : firmware.layers) {
     report.layers.push_back({layer.name, layer.operation, firmware.graph[layer.output].shape,
-                             layer.macs, layer.is_float});
+                             layer.macs, layer.is_float, 0,
+                             firmware.schedule.task_bytes[report.layers.size()]});
     report.macs += layer.macs;
   }
   report.fullest_layer = report.layers[firmware.schedule.fullest_task].name;
