@@ -53,7 +53,7 @@ void add_copy(Copy copy, Copies& copies) {
   copies.push_back(copy);
 }
 
-void run_copies(const Copies& copies, const std::byte* from, std::byte* to) {
+void run_copies(std::span<const Copy> copies, const std::byte* from, std::byte* to) {
   for (const Copy& copy : copies) {
     if (copy.pick != nullptr) {
       copy.pick(copy, from + copy.from, to + copy.to);

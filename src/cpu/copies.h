@@ -9,7 +9,7 @@ namespace dunnock::cpu {
 
 using Copies = std::vector<Copy>;
 
-void run_copies(const Copies& copies, const std::byte* from, std::byte* to);
+void run_copies(std::span<const Copy> copies, const std::byte* from, std::byte* to);
 
 /// Joins it to the one before, where it can.
 void add_copy(Copy copy, Copies& copies);

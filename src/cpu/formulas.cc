@@ -212,6 +212,36 @@ Epilogue float_epilogue(const Kernels& kernels, std::span<const float> biases, C
           .is_usual = true};
 }
 
+Quantizing fit_quantizing(const Kernels& kernels, const Encoding& encoding) {
+  const Quantizing dividing{encoding.scale(), byte_of(encoding.zero_point(), encoding)};
+  // Both parts are positive, so the formula is monotone and takes infinity to infinity.
+  const double reciprocal = 1 / double{dividing.scale};
+  Quantizing multiplying = dividing;
+  multiplying.high = std::nextafter(static_cast<float>(reciprocal), 0.0F);
+  multiplying.low = static_cast<float>(reciprocal - multiplying.high);
+  if (!std::isnormal(multiplying.high) || !std::isnormal(multiplying.low)) return dividing;
+
+  // A division rises within two floats of where the real quotient is a half.
+  constexpr int kReach = 3;
+  std::vector<float> probes;
+  for (int byte = 0; byte < 255; ++byte) {
+    const auto bits =
+        std::bit_cast<uint32_t>(static_cast<float>((byte - dividing.zero + 0.5) * dividing.scale));
+    for (int step = -kReach; step <= kReach; ++step)
+      probes.push_back(std::bit_cast<float>(bits + step));
+  }
+  const auto bytes_by = [&](const Quantizing& form) {
+    std::vector<uint8_t> bytes(probes.size());
+    kernels.quantize(probes.data(), bytes.data(), std::ssize(probes), form);
+    return bytes;
+  };
+  const std::vector<uint8_t> expected = bytes_by(dividing);
+  for (size_t first = 0; first < expected.size(); first += 2 * kReach + 1) {
+    if (std::abs(expected[first] - expected[first + 2 * kReach]) != 1) return dividing;
+  }
+  return bytes_by(multiplying) == expected ? multiplying : dividing;
+}
+
 std::optional<WeightedSum> fit_weighted_sum(const Graph& graph, const Node& node,
                                             std::span<const int8_t> results) {
   const Encoding& output = graph[node.output].encoding;
@@ -277,12 +307,11 @@ std::vector<int8_t> requantize(Isa isa, const Requantization& channel,
   ConstantPool pool;
   const ByteChannel lane{channel};
   const Epilogue epilogue = byte_epilogue(kernels, {&lane, 1}, pool);
-  const uint32_t bias = *reinterpret_cast<const uint32_t*>(epilogue.vectors);
-  std::vector<int32_t> biased(round_up(sums.size(), kernels.lanes));
-  for (size_t i = 0; i < sums.size(); ++i) biased[i] = static_cast<int32_t>(sums[i] + bias);
-  std::vector<std::byte> bytes(biased.size());
-  kernels.finish(epilogue, biased.data(), bytes.data(),
-                 static_cast<int>(biased.size() / kernels.lanes));
+  std::vector<int32_t> words(sums.begin(), sums.end());
+  words.resize(round_up(sums.size(), kernels.lanes));
+  std::vector<std::byte> bytes(words.size());
+  kernels.finish(epilogue, words.data(), bytes.data(),
+                 static_cast<int>(words.size() / kernels.lanes));
   for (size_t i = 0; i < sums.size(); ++i)
     codes[i] = static_cast<int8_t>(bytes[i] ^ std::byte{128});
   return codes;

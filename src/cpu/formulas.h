@@ -26,6 +26,9 @@ Epilogue byte_epilogue(const Kernels& kernels, std::span<const ByteChannel> chan
 Epilogue float_epilogue(const Kernels& kernels, std::span<const float> biases, Clamp clamp,
                         ConstantPool& pool);
 
+/// For 8-bit codes: two multiplications if they are right at every boundary, and else a division.
+Quantizing fit_quantizing(const Kernels& kernels, const Encoding& encoding);
+
 /// For a quantized Add or Sub: factors that are right for all 65,536 pairs, if there are any.
 std::optional<WeightedSum> fit_weighted_sum(const Graph& graph, const Node& node,
                                             std::span<const int8_t> results);

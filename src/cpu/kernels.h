@@ -14,6 +14,10 @@
 
 #include "dunnock/isa.h"
 
+namespace dunnock::firmware {
+struct SoftmaxTable;
+}
+
 namespace dunnock::cpu {
 
 constexpr int kPixelGroup = 4;
@@ -100,6 +104,29 @@ struct ConvCall {
   bool has_even_runs;
 };
 
+/// A panel's steps as in ConvCall, on pairs (words of two int16) and with no epilogue. With
+/// Reading::kLanes a step reads a vector of pairs, and the panel has one block.
+struct ProductsCall {
+  Panel panel;
+  Reading reading;
+  const std::byte* input;
+  /// Filled up to a multiple of kPixelGroup.
+  const int32_t* pixel_offsets;
+  int64_t pixels;
+  /// Whole groups of pixels are written.
+  std::byte* sums;
+  int64_t sums_block_bytes;
+};
+
+/// Panels of a layer whose output is one pixel. Pointers are to the first channel of all.
+struct PixelCall {
+  const Panel* panels;
+  const Panel* panels_end;
+  const std::byte* input;
+  std::byte* output;
+  const std::byte* residual;
+};
+
 /// Square depthwise windows of size 3, 5 or 7 and stride 1 or 2, straight from unpadded input.
 struct DepthwiseCall {
   int32_t size;
@@ -155,7 +182,39 @@ struct PoolCall {
   std::byte* output;
 };
 
-/// Some 4x4 tiles of one block of a float image, numbered row by row.
+/// Rows that begin at neighbouring pixels of one block. A row is `count` channels of its pixel, or
+/// else each lane has a row of its own. Its vectors lie a step apart.
+struct RowsCall {
+  int64_t count;
+  bool is_across_lanes;
+  int64_t input_step;
+  int64_t output_step;
+  int64_t rows;
+  const std::byte* input;
+  std::byte* output;
+};
+
+enum class RowReduction : uint8_t { kSum, kMax, kMin };
+
+/// Of rows across the lanes: (x - mean) / sqrt(variance + epsilon) * scale + shift.
+struct Normalization {
+  /// If not, the mean is taken as 0.
+  bool centres;
+  float epsilon;
+  const float* scales;
+  const float* shifts;
+};
+
+/// A float's byte is zero + round_to_even(x / scale). Unless `low` is 0, the kernel takes
+/// fma(x, high, x * low) for the quotient, which formulas.cc has proved to round alike.
+struct Quantizing {
+  float scale;
+  int32_t zero;
+  float high;
+  float low;
+};
+
+/// Some 4x4 tiles of one block of an image, numbered row by row.
 struct WinogradCall {
   int32_t first_tile;
   int32_t tiles;
@@ -168,7 +227,7 @@ struct WinogradCall {
   std::byte* image;
   int32_t height;
   int32_t width;
-  // For spreading.
+  // For spreading floats. Bytes come padded to whole tiles.
   int32_t pad_top;
   int32_t pad_left;
   // For gathering. The residual may be null.
@@ -242,9 +301,16 @@ struct Copy {
 /// The kernels that exist for both floats and bytes.
 struct ElementKernels {
   void (*conv)(const ConvCall&);
+  void (*conv_pixel)(const PixelCall&);
   void (*depthwise)(const DepthwiseCall&);
   void (*pool)(const PoolCall&);
   decltype(Copy::pick) pick;
+  /// Writes one vector for each row. Only sums have an epilogue, as in PoolWindow.
+  void (*reduce_rows)(RowReduction, const Epilogue*, const RowsCall&);
+  /// To and from the 36 points of Winograd's F(4x4, 3x3). Bytes spread to int16, and gather from
+  /// int32.
+  void (*winograd_spread)(const WinogradCall&);
+  void (*winograd_gather)(const WinogradCall&);
 };
 
 struct CompactKernels;
@@ -261,6 +327,8 @@ struct Kernels {
   int depthwise_rows;
   /// What the dot product takes from each input byte before it multiplies.
   int byte_offset;
+  /// Whether int16 products are fast enough for int8 layers to gain from Winograd.
+  bool has_fast_shorts;
 
   ElementKernels floats;
   ElementKernels bytes;
@@ -271,18 +339,16 @@ struct Kernels {
   void (*weighted_sum)(const WeightedSum&, const PairCall&);
   /// (a - a_zero) * (b - b_zero), and then the epilogue.
   void (*product)(int32_t a_zero, int32_t b_zero, const Epilogue&, const PairCall&);
-  /// Softmax of `rows` plain rows of `count`. Exact.
-  void (*softmax_rows)(const float* input, float* output, int64_t rows, int64_t count);
-  /// One block out: factor times the sum of each pixel's channels, in all lanes.
-  void (*sum_channels)(const std::byte* input, int64_t block_bytes, int64_t channels,
-                       int64_t pixels, float factor, std::byte* output);
-  /// To and from the 36 points of Winograd's F(4x4, 3x3).
-  void (*winograd_spread)(const WinogradCall&);
-  void (*winograd_gather)(const WinogradCall&);
+  void (*products)(const ProductsCall&);
+  void (*float_softmax)(const RowsCall&);
+  /// The scratch holds a word for each lane of a row.
+  void (*byte_softmax)(const firmware::SoftmaxTable&, int32_t* scratch, const RowsCall&);
+  void (*normalize_rows)(const Normalization&, const RowsCall&);
 
-  // These four are exact.
+  // These five are exact.
+  void (*widen_halves)(const uint16_t* input, float* output, int64_t count);
   void (*look_up)(const uint8_t* table, const uint8_t* input, uint8_t* output, int64_t count);
-  void (*quantize)(const float* input, uint8_t* output, int64_t count, float scale, int32_t zero);
+  void (*quantize)(const float* input, uint8_t* output, int64_t count, const Quantizing&);
   void (*dequantize)(const uint8_t* input, float* output, int64_t count, float scale, int32_t zero);
   /// Between int8 codes and bytes, in either direction.
   void (*flip_sign)(const uint8_t* input, uint8_t* output, int64_t count);
@@ -293,8 +359,8 @@ struct Kernels {
   /// Whether rises[i] is the least sum whose byte exceeds first_byte + i. It reads whole vectors.
   bool (*rises_at)(Formula::Kind, const Formula&, const int32_t* rises, int count, int first_byte);
 
-  /// The epilogue on `pixels` vectors of sums that include the bias. Exact.
-  void (*finish)(const Epilogue&, const int32_t* sums, std::byte* output, int pixels);
+  /// The epilogue on `pixels` vectors of sums, to which it adds the bias. Exact.
+  void (*finish)(const Epilogue&, int32_t* sums, std::byte* output, int pixels);
 
   const CompactKernels* compact;
   const TrainingKernels* training;

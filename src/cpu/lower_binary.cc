@@ -1,5 +1,6 @@
 // Elementwise operators of two inputs.
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "cpu/formulas.h"
@@ -52,16 +53,49 @@ PairKernel float_pair_kernel(const Planner& planner, const Node& node) {
   };
 }
 
+PairKernel product_kernel(Planner& planner, const Node& node) {
+  const Graph& graph = planner.graph;
+  const ByteChannel channel{product_requantization(graph, node)};
+  return [kernel = planner.kernels.product, a_zero = zero_byte(graph[node.inputs[0]]),
+          b_zero = zero_byte(graph[node.inputs[1]]),
+          epilogue = byte_epilogue(planner.kernels, {&channel, 1}, planner.constants())](
+             const PairCall& call) { kernel(a_zero, b_zero, epilogue, call); };
+}
+
+void replace_from(uint8_t least, const uint8_t* __restrict tested, const uint8_t* __restrict others,
+                  uint8_t* __restrict bytes, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const uint8_t other = others[i];
+    const uint8_t own = bytes[i];
+    bytes[i] = tested[i] >= least ? other : own;
+  }
+}
+
+/// A product below zero, and from there on the input itself.
+PairKernel prelu_kernel(Planner& planner, const Node& node) {
+  return [product = product_kernel(planner, node), requantize = element_map(planner, node),
+          zero = zero_byte(planner.graph[node.inputs[0]])](const PairCall& call) {
+    product(call);
+    std::array<std::byte, 2048> positives;
+    const int64_t bytes = call.pixels * call.a_step;
+    for (int64_t at = 0; at < bytes; at += std::ssize(positives)) {
+      const int64_t count = std::min(std::ssize(positives), bytes - at);
+      if (requantize) requantize(call.a + at, positives.data(), count);
+      const auto* input = reinterpret_cast<const uint8_t*>(call.a + at);
+      replace_from(zero, input,
+                   requantize ? reinterpret_cast<const uint8_t*>(positives.data()) : input,
+                   reinterpret_cast<uint8_t*>(call.output + at), count);
+    }
+  };
+}
+
 PairKernel byte_pair_kernel(Planner& planner, const Node& node) {
   const Graph& graph = planner.graph;
   const Kernels* kernels = &planner.kernels;
   const Binary::Function function = node.as<Binary>()->function;
-  if (function == Binary::kMul) {
-    const ByteChannel channel{product_requantization(graph, node)};
-    return [=, a_zero = zero_byte(graph[node.inputs[0]]), b_zero = zero_byte(graph[node.inputs[1]]),
-            epilogue = byte_epilogue(*kernels, {&channel, 1}, planner.constants())](
-               const PairCall& call) { kernels->product(a_zero, b_zero, epilogue, call); };
-  }
+  if (function == Binary::kMul) return product_kernel(planner, node);
+  if (function == Binary::kPRelu && graph[node.inputs[0]].shape == graph[node.output].shape)
+    return prelu_kernel(planner, node);
   const std::vector<int8_t> results = pair_table(graph, node);
   if (function == Binary::kAdd || function == Binary::kSub) {
     if (const auto sum = fit_weighted_sum(graph, node, results)) {

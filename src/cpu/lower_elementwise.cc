@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "cpu/formulas.h"
 #include "cpu/lowering.h"
 #include "graph/integer_forms.h"
 
@@ -29,23 +30,76 @@ ElementMap table_map(Planner& planner, Byte byte) {
   };
 }
 
-bool lower_conversion(Planner& planner, int index, const Value& codes) {
-  const Node& node = planner.graph.nodes[index];
-  const bool quantizes = planner.graph[node.output].is_quantized();
-  const BufferId input = planner.read(node.inputs[0], Arrangement::kPlain, Access::kExact).buffer;
-  const Stored output =
-      planner.create(node.output, Arrangement::kPlain,
-                     node.clamp.is_open() ? Access::kExact : Access::kWithMargins);
-  const auto run = [=, kernels = &planner.kernels, count = codes.size(),
-                    scale = codes.encoding.scale(), zero = zero_byte(codes)](const Work& work) {
-    if (quantizes)
-      return kernels->quantize(work.as<float>(input), work.as<uint8_t>(output.buffer), count, scale,
-                               zero);
-    kernels->dequantize(work.as<uint8_t>(input), work.as<float>(output.buffer), count, scale, zero);
+using Conversion = std::function<void(const std::byte* from, std::byte* to, int64_t count)>;
+
+/// Empty if no kernel converts between the two.
+Conversion conversion_between(const Kernels& kernels, const Value& from, const Value& to) {
+  if (is_floats(from) && is_bytes(to)) {
+    return [kernel = kernels.quantize, form = fit_quantizing(kernels, to.encoding)](
+               const std::byte* input, std::byte* output, int64_t count) {
+      kernel(reinterpret_cast<const float*>(input), reinterpret_cast<uint8_t*>(output), count,
+             form);
+    };
+  }
+  if (!is_floats(to)) return {};
+  if (is_bytes(from) || from.encoding == Encoding{DType::kUint8} ||
+      from.encoding == Encoding{DType::kBool}) {
+    return [kernel = kernels.dequantize, scale = from.is_quantized() ? from.encoding.scale() : 1,
+            zero = zero_byte(from)](const std::byte* input, std::byte* output, int64_t count) {
+      kernel(reinterpret_cast<const uint8_t*>(input), reinterpret_cast<float*>(output), count,
+             scale, zero);
+    };
+  }
+  if (from.encoding != Encoding{DType::kFloat16}) return {};
+  return [kernel = kernels.widen_halves](const std::byte* input, std::byte* output, int64_t count) {
+    kernel(reinterpret_cast<const uint16_t*>(input), reinterpret_cast<float*>(output), count);
   };
-  planner.add({{quantizes ? "quantize" : "dequantize"}, run}, {input, output.buffer});
-  if (node.clamp.is_open() || !quantizes) {
-    planner.complete({index}, quantizes ? output : requantized(planner, node, 0, output));
+}
+
+/// Keeps the input's arrangement, unless it can write straight to the caller's memory.
+Stored add_conversion(Planner& planner, const Node& node, const Conversion& convert) {
+  const Value& value = planner.graph[node.output];
+  const bool is_final = planner.uses.is_output[node.output] && node.clamp.is_open();
+  const Stored input = planner.read(
+      node.inputs[0], is_final ? Arrangement::kPlain : Arrangement::kAny, Access::kExact);
+  const bool is_dense = input.is_plain() || input.block_bytes == input.pixels * input.element_bytes;
+  Stored output = input;
+  output.element_bytes = static_cast<int64_t>(size_of(value.encoding.dtype));
+  if (input.is_plain()) {
+    output = planner.create(node.output, Arrangement::kPlain,
+                            is_final ? Access::kExact : Access::kWithMargins);
+  } else if (is_dense) {
+    output.block_bytes = output.pixels * output.element_bytes;
+    output.buffer = planner.scratch(output.bytes());
+  } else {
+    output = planner.create_like(output, input.pixels, input.channels);
+  }
+  const int64_t blocks = is_dense ? 1 : input.blocks();
+  const int64_t count = is_dense ? value.size() : input.pixels * input.block_channels;
+  const auto run = [=](const Work& work) {
+    const auto [first, end] = work.share(count);
+    for (int64_t block = 0; block < blocks; ++block) {
+      convert(work[input.buffer] + block * input.block_bytes + first * input.element_bytes,
+              work[output.buffer] + block * output.block_bytes + first * output.element_bytes,
+              end - first);
+    }
+  };
+  planner.add({{value.is_quantized() ? "quantize" : "dequantize"},
+               run,
+               planner.threads_for(value.size()) > 1},
+              {input.buffer, output.buffer});
+  return output;
+}
+
+bool lower_conversion(Planner& planner, int index) {
+  const Node& node = planner.graph.nodes[index];
+  const Value& codes = planner.graph[node.output];
+  const Conversion convert =
+      conversion_between(planner.kernels, planner.graph[node.inputs[0]], codes);
+  if (!convert) return false;
+  const Stored output = add_conversion(planner, node, convert);
+  if (!codes.is_quantized()) {
+    planner.complete({index}, requantized(planner, node, 0, output));
     return true;
   }
   const CodeRange range = codes.encoding.codes(node.clamp);
@@ -144,10 +198,8 @@ bool lower_identity(Planner& planner, int index) {
   const Node& node = planner.graph.nodes[index];
   const Value& from = planner.graph[node.inputs[0]];
   const Value& to = planner.graph[node.output];
-  if (is_floats(from) && is_bytes(to)) return lower_conversion(planner, index, to);
-  if (is_bytes(from) && is_floats(to)) return lower_conversion(planner, index, from);
-  if (!(is_floats(from) && is_floats(to)) && !(is_bytes(from) && is_bytes(to))) return false;
-  return lower_unary(planner, index);
+  const bool keeps_type = (is_floats(from) && is_floats(to)) || (is_bytes(from) && is_bytes(to));
+  return keeps_type ? lower_unary(planner, index) : lower_conversion(planner, index);
 }
 
 bool lower_unary(Planner& planner, int index) {

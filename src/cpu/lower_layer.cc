@@ -24,12 +24,32 @@ bool takes_any_arrangement(const Planner& planner, ValueId id) {
                      });
 }
 
+void lower_lone_pixel(Planner& planner, const Stage& stage) {
+  const PackedStage packed(planner, stage, planner.kernels.lone_pixel_panel_blocks);
+  Stored output;
+  Stored residual;
+  std::tie(output, residual) = stage.create_output(planner);
+  const auto run = [=, kernel = stage.kernels(planner).conv_pixel](const Work& work) {
+    const auto [first, end] = work.share(std::ssize(packed.panels));
+    if (first == end) return;
+    const Panel* panels = packed.panels.data();
+    kernel({panels + first, panels + end, work[packed.source.buffer], work[output.buffer],
+            residual.buffer < 0 ? nullptr : work[residual.buffer]});
+    const int64_t first_block = panels[first].first_block;
+    activate(packed.activation, work[output.buffer] + first_block * output.block_bytes,
+             output.block_bytes, panels[end - 1].first_block + panels[end - 1].blocks - first_block,
+             output.block_bytes);
+  };
+  // A vector of weights from beyond L2 costs as much as several operations.
+  const bool is_shared = planner.threads_for(4 * stage.vector_operations(planner)) > 1;
+  planner.add({{"conv"}, run, is_shared}, {packed.source.buffer, residual.buffer, output.buffer});
+  planner.complete(stage.nodes, output);
+}
+
 void lower_conv(Planner& planner, const Stage& stage) {
   const int64_t pixels = stage.layer.pixels();
-  const PackedStage packed(
-      planner, stage,
-      pixels == 1 ? planner.kernels.lone_pixel_panel_blocks : planner.kernels.panel_blocks,
-      !stage.activation && takes_any_arrangement(planner, stage.output));
+  const PackedStage packed(planner, stage, planner.kernels.panel_blocks,
+                           !stage.activation && takes_any_arrangement(planner, stage.output));
   Stored output;
   Stored residual;
   std::tie(output, residual) = stage.create_output(planner, packed.output_arrangement);
@@ -62,7 +82,8 @@ std::optional<Stage> depthwise_after(Planner& planner, const Stage& stage) {
   const int reader = planner.uses.sole_reader(stage.output);
   if (reader == Uses::kNone || stage.residual) return std::nullopt;
   const Conv* conv = planner.graph.nodes[reader].as<Conv>();
-  if (conv == nullptr || conv->groups == 1) return std::nullopt;
+  if (conv == nullptr || conv->groups == 1 || conv->groups != stage.layer.output.channels)
+    return std::nullopt;
   std::optional<Stage> next = Stage::at(planner, reader);
   return next && next->layer.has_depthwise_kernel() && next->layer.input.batch == 1 ? next
                                                                                     : std::nullopt;
@@ -77,6 +98,8 @@ bool lower_layer(Planner& planner, int index) {
     lower_depthwise(planner, *stage);
   } else if (const std::optional<Stage> next = depthwise_after(planner, *stage)) {
     lower_with_depthwise(planner, *stage, *next);
+  } else if (stage->layer.pixels() == 1 && !stage->layer.is_depthwise()) {
+    lower_lone_pixel(planner, *stage);
   } else if (!lower_winograd(planner, *stage)) {
     lower_conv(planner, *stage);
   }

@@ -49,6 +49,7 @@ bool lower_to_kernel(Planner& planner, int index) {
   if (node.is<Conv>() || node.is<Dense>())
     return lower_compact_layer(planner, index) || lower_layer(planner, index);
   if (node.is<MatMul>()) return lower_matmul(planner, index);
+  if (lower_normalization(planner, index)) return true;
   if (node.is<Pool>()) return lower_pool(planner, index);
   if (node.is<Reduce>()) return lower_reduce(planner, index);
   if (node.is<Softmax>()) return lower_softmax(planner, index);

@@ -15,6 +15,8 @@ bool lower_compact_layer(Planner& planner, int index);
 bool lower_matmul(Planner& planner, int index);
 bool lower_pool(Planner& planner, int index);
 bool lower_reduce(Planner& planner, int index);
+bool lower_row_reduction(Planner& planner, int index);
+bool lower_normalization(Planner& planner, int index);
 bool lower_softmax(Planner& planner, int index);
 bool lower_identity(Planner& planner, int index);
 bool lower_unary(Planner& planner, int index);
@@ -25,6 +27,11 @@ bool lower_plainly(Planner& planner, int index);
 
 /// Whether the node's activations are all float32, or all int8.
 bool has_kernel_types(const Graph& graph, const Node& node);
+
+constexpr int64_t kMostBytesInOneSum = INT32_MAX / 255;
+
+/// What turns the sum of `count` of a node's inputs into their mean or sum.
+Epilogue sum_epilogue(Planner& planner, const Node& node, Reduction reduction, int64_t count);
 
 /// Maps a whole number of blocked pixels exactly, and any other length up to the next vector.
 using ElementMap = std::function<void(const std::byte* from, std::byte* to, int64_t bytes)>;

@@ -61,19 +61,26 @@ std::vector<Panel> even_panels(int64_t blocks, int most) {
 
 std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
                                int64_t blocks, ConstantPool& pool) {
-  const std::span<int32_t> offsets = pool.allocate<int32_t>(depth);
-  for (int64_t channel = 0; channel < depth; ++channel)
-    offsets[channel] = static_cast<int32_t>(source.offset(0, channel));
+  const int64_t per_word = kWordBytes / source.element_bytes;
+  const std::span<int32_t> offsets = pool.allocate<int32_t>(ceil_div(depth, per_word));
+  for (int64_t step = 0; step < std::ssize(offsets); ++step)
+    offsets[step] = static_cast<int32_t>(source.offset(0, step * per_word));
   const float no_bias = 0;
   const Epilogue* epilogues = pool.keep(
       std::vector(kernels.panel_blocks, float_epilogue(kernels, {&no_bias, 1}, {}, pool)));
   std::vector<Panel> panels = even_panels(blocks, kernels.panel_blocks);
   for (Panel& panel : panels) {
-    panel.steps = static_cast<int32_t>(depth);
+    panel.steps = static_cast<int32_t>(offsets.size());
     panel.epilogues = epilogues;
     panel.offsets = offsets.data();
   }
   return panels;
+}
+
+const int32_t* offsets_in_order(int64_t pixels, int64_t pixel_bytes, ConstantPool& pool) {
+  const std::span<int32_t> offsets = pool.allocate<int32_t>(round_up(pixels, kPixelGroup));
+  for (int64_t i = 0; i < pixels; ++i) offsets[i] = static_cast<int32_t>(i * pixel_bytes);
+  return offsets.data();
 }
 
 std::optional<Layer> Layer::of(const Graph& graph, const Node& node, LiveLayer* live) {

@@ -14,10 +14,13 @@ namespace dunnock::cpu {
 /// inputs least.
 std::vector<Panel> even_panels(int64_t blocks, int most);
 
-/// Panels, but for their weights, of a float product over `depth` channels of `source`, with no
-/// bias and no clamp.
+/// Panels, but for their weights, of a float or int16 product over `depth` channels of `source`,
+/// with no bias and no clamp.
 std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
                                int64_t blocks, ConstantPool& pool);
+
+/// The pixel_offsets of a call that reads its pixels in order.
+const int32_t* offsets_in_order(int64_t pixels, int64_t pixel_bytes, ConstantPool& pool);
 
 /// A Conv, or a Dense seen as a 1x1 Conv over its rows.
 class Layer {
@@ -50,8 +53,10 @@ class Layer {
   /// The parts of the call that are the same for every run.
   DepthwiseCall pack_depthwise(const Kernels& kernels, ConstantPool& pool) const;
 
-  /// For a float layer: [output channel][tap][input channel].
-  std::span<const float> float_weights() const { return weights_->values<float>(); }
+  /// Floats or int8 codes: [output channel][tap][input channel].
+  const Tensor& weights() const { return *weights_; }
+  /// Whether those are the weights' steps, now and for good.
+  bool has_plain_weights() const { return !has_weight_zero_points_ && !is_live(); }
   /// Blocks are a vector wide unless `block_channels` says otherwise.
   const Epilogue* pack_epilogues(const Kernels& kernels, int64_t first_block, int64_t blocks,
                                  ConstantPool& pool, int64_t block_channels = 0) const;

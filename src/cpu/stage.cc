@@ -5,7 +5,31 @@
 namespace dunnock::cpu {
 namespace {
 
-/// A copy of the layer's input with its padding around it, in the same arrangement.
+bool gains_from_half_blocks(const Kernels& kernels, const Layer& layer) {
+  const int64_t halves = ceil_div(layer.output.channels, kernels.lanes / 2);
+  // A float that is multiplied by zero must still be a number, so no step may read past the
+  // channels.
+  const bool fills_steps = layer.is_quantized || layer.depth() % 2 == 0;
+  const int64_t words = layer.is_quantized ? layer.depth() / 4 : layer.depth();
+  return kernels.has_half_blocks && layer.groups == 1 && fills_steps && layer.pixels() >= 16 &&
+         halves % 2 == 1 && halves <= std::min<int64_t>(7, words / 2);
+}
+
+/// The other input of `add`, if that is a float Add that can be done in the stage's epilogue.
+std::optional<ValueId> residual_of(const Planner& planner, const Stage& stage, const Node& add) {
+  const Graph& graph = planner.graph;
+  if (stage.layer.is_quantized || !stage.layer.clamp.is_open() ||
+      stage.layer.has_depthwise_kernel() || !add.is<Binary>() ||
+      add.as<Binary>()->function != Binary::kAdd)
+    return std::nullopt;
+  const ValueId other = add.inputs[add.inputs[0] == stage.output ? 1 : 0];
+  const bool fits = graph[other].shape == graph[stage.output].shape &&
+                    graph[other].encoding == Encoding{} && graph[add.output].encoding == Encoding{};
+  return fits && planner.has(other) ? std::optional(other) : std::nullopt;
+}
+
+}  // namespace
+
 Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, int64_t height,
                    int64_t width) {
   const ImageShape& image = layer.input;
@@ -37,31 +61,6 @@ Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, in
   planner.add({{"pad"}, run}, {input.buffer, padded.buffer});
   return padded;
 }
-
-bool gains_from_half_blocks(const Kernels& kernels, const Layer& layer) {
-  const int64_t halves = ceil_div(layer.output.channels, kernels.lanes / 2);
-  // A float that is multiplied by zero must still be a number, so no step may read past the
-  // channels.
-  const bool fills_steps = layer.is_quantized || layer.depth() % 2 == 0;
-  const int64_t words = layer.is_quantized ? layer.depth() / 4 : layer.depth();
-  return kernels.has_half_blocks && layer.groups == 1 && fills_steps && layer.pixels() >= 16 &&
-         halves % 2 == 1 && halves <= std::min<int64_t>(7, words / 2);
-}
-
-/// The other input of `add`, if that is a float Add that can be done in the stage's epilogue.
-std::optional<ValueId> residual_of(const Planner& planner, const Stage& stage, const Node& add) {
-  const Graph& graph = planner.graph;
-  if (stage.layer.is_quantized || !stage.layer.clamp.is_open() ||
-      stage.layer.has_depthwise_kernel() || !add.is<Binary>() ||
-      add.as<Binary>()->function != Binary::kAdd)
-    return std::nullopt;
-  const ValueId other = add.inputs[add.inputs[0] == stage.output ? 1 : 0];
-  const bool fits = graph[other].shape == graph[stage.output].shape &&
-                    graph[other].encoding == Encoding{} && graph[add.output].encoding == Encoding{};
-  return fits && planner.has(other) ? std::optional(other) : std::nullopt;
-}
-
-}  // namespace
 
 std::optional<Stage> Stage::at(Planner& planner, int index) {
   const Graph& graph = planner.graph;

@@ -68,6 +68,10 @@ struct PackedStage {
   std::vector<Panel> panels;
 };
 
+/// A copy of the layer's input with its padding around it, in the same arrangement.
+Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, int64_t height,
+                   int64_t width);
+
 void lower_depthwise(Planner& planner, const Stage& stage);
 /// `next` is depthwise, and alone reads the output of `stage`.
 void lower_with_depthwise(Planner& planner, const Stage& stage, const Stage& next);

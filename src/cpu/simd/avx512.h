@@ -49,6 +49,20 @@ HWY_INLINE Bytes pack(Ints a, Ints b, Ints c, Ints d) {
       _mm512_packus_epi16(_mm512_packs_epi32(a.raw, b.raw), _mm512_packs_epi32(c.raw, d.raw)))};
 }
 
+/// From the 2^kBits words at `table`, by the low bits of the indices.
+template <int kBits = 8>
+HWY_INLINE Ints look_up_words(const uint32_t* table, Ints indices) {
+  if constexpr (kBits == 5) {
+    return {_mm512_permutex2var_epi32(_mm512_loadu_si512(table), indices.raw,
+                                      _mm512_loadu_si512(table + 16))};
+  } else {
+    constexpr int kHalf = 1 << (kBits - 1);
+    return hn::IfThenElse(hn::TestBit(indices, hn::Set(kInts, kHalf)),
+                          look_up_words<kBits - 1>(table + kHalf, indices),
+                          look_up_words<kBits - 1>(table, indices));
+  }
+}
+
 using WordMask = __mmask64;
 
 HWY_INLINE WordMask word_mask(uint32_t pixels_inside) {

@@ -55,11 +55,15 @@ inline void product(int32_t a_zero, int32_t b_zero, const Epilogue& epilogue,
       });
 }
 
-inline void finish(const Epilogue& epilogue, const int32_t* sums, std::byte* output, int pixels) {
+inline void finish(const Epilogue& epilogue, int32_t* sums, std::byte* output, int pixels) {
   [[maybe_unused]] const RoundingScope rounding;
-  if (!epilogue.is_usual) return finish_stored(epilogue, sums, output, pixels);
+  const Ints bias = load(kInts, epilogue.vectors);
+  const auto sum = [&](int pixel) { return hn::Add(load(kInts, sums + pixel * kLanes), bias); };
+  if (!epilogue.is_usual) {
+    for (int pixel = 0; pixel < pixels; ++pixel) store(sum(pixel), sums + pixel * kLanes);
+    return finish_stored(epilogue, sums, output, pixels);
+  }
   const ByteElements::Finisher finisher(epilogue);
-  const auto sum = [&](int pixel) { return load(kInts, sums + pixel * kLanes); };
   int pixel = 0;
   for (; pixel + kPixelGroup <= pixels; pixel += kPixelGroup) {
     const Ints group[] = {sum(pixel), sum(pixel + 1), sum(pixel + 2), sum(pixel + 3)};
@@ -86,15 +90,16 @@ inline void look_up(const uint8_t* table, const uint8_t* input, uint8_t* output,
                   [&](const uint8_t* from, uint8_t* to) { store(look_up_bytes(table, from), to); });
 }
 
-inline void quantize(const float* input, uint8_t* output, int64_t count, float scale,
-                     int32_t zero) {
+template <typename Divide>
+HWY_INLINE void quantize_by(const float* input, uint8_t* output, int64_t count, int32_t zero,
+                            Divide divide) {
   // Adding this rounds to even and leaves the integer in the low bits.
   constexpr float kRounder = 0x1.8p23F;
   const Floats rounder = hn::Set(kFloats, kRounder);
   const Ints origin = hn::Sub(hn::BitCast(kInts, rounder), hn::Set(kInts, zero));
   const Floats floor = hn::Set(kFloats, -512);
   const auto byte = [&](const float* from) {
-    const Floats steps = hn::Div(load(kFloats, from), hn::Set(kFloats, scale));
+    const Floats steps = divide(load(kFloats, from));
     // NaN fails the comparison, and so gets the lowest code.
     const Floats bounded = hn::IfThenElse(hn::Gt(steps, floor), steps, floor);
     return hn::Sub(hn::BitCast(kInts, hn::Add(bounded, rounder)), origin);
@@ -102,6 +107,35 @@ inline void quantize(const float* input, uint8_t* output, int64_t count, float s
   convert_exactly(input, output, count, [&](const float* from, uint8_t* to) {
     store(pack(byte(from), byte(from + kLanes), byte(from + 2 * kLanes), byte(from + 3 * kLanes)),
           to);
+  });
+}
+
+inline void quantize(const float* input, uint8_t* output, int64_t count, const Quantizing& form) {
+  const Floats scale = hn::Set(kFloats, form.scale);
+  const Floats high = hn::Set(kFloats, form.high);
+  const Floats low = hn::Set(kFloats, form.low);
+  if (form.low == 0)
+    return quantize_by(input, output, count, form.zero,
+                       [=](Floats x) { return hn::Div(x, scale); });
+  quantize_by(input, output, count, form.zero,
+              [=](Floats x) { return hn::MulAdd(x, high, hn::Mul(x, low)); });
+}
+
+inline void widen_halves(const uint16_t* input, float* output, int64_t count) {
+  convert_exactly(input, output, count, [](const uint16_t* from, float* to) {
+    for (int at = 0; at < kVectorBytes; at += kLanes) {
+      const Ints half =
+          hn::PromoteTo(kInts, load(hn::Rebind<uint16_t, decltype(kInts)>(), from + at));
+      const Ints size = hn::And(half, hn::Set(kInts, 0x7fff));
+      // The exponent's bias grows from 15 to 127, and all ones stay all ones.
+      const Ints rebias = hn::IfThenElse(hn::Lt(size, hn::Set(kInts, 0x7c00)),
+                                         hn::Set(kInts, 112 << 23), hn::Set(kInts, 224 << 23));
+      const Floats subnormal = hn::Mul(hn::ConvertTo(kFloats, size), hn::Set(kFloats, 0x1p-24F));
+      const Ints bits =
+          hn::IfThenElse(hn::Lt(size, hn::Set(kInts, 0x400)), hn::BitCast(kInts, subnormal),
+                         hn::Add(hn::ShiftLeft<13>(size), rebias));
+      store(hn::Or(bits, hn::ShiftLeft<16>(hn::Xor(half, size))), to + at);
+    }
   });
 }
 

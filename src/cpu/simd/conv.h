@@ -6,7 +6,7 @@
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 
-constexpr int kLonePixelPanelBlocks = 4;
+constexpr int kLonePixelPanelBlocks = 8;
 constexpr bool kHasHalfBlocks = kLanes == 16 && kTilePixels == 2 * kPixelGroup;
 
 template <typename Elements, Reading kReading, int kBlocks, int kPixels>
@@ -127,6 +127,14 @@ struct ConvTile {
     }
   }
 
+  static HWY_INLINE void write_unusual(const Epilogue* epilogues, const Results& results,
+                                       std::byte* output, int64_t block_bytes) {
+    const StoredSums<Elements, kBlocks, kVectors> stored(results);
+    for (int block = 0; block < kBlocks; ++block)
+      Elements::finish_stored(epilogues[block], stored.rows[block], output + block * block_bytes,
+                              kVectors);
+  }
+
   /// Tiles from pixel `first` up to pixel `end`.
   static HWY_NOINLINE void run(const ConvCall& shared_call, int64_t first, int64_t end) {
     // Copies, which the stores below cannot alias.
@@ -149,18 +157,74 @@ struct ConvTile {
       const int64_t at = pixel * (Elements::kPixelSize * kVectors / kPixels);
       if (!Elements::kAreBytes && call.residual != nullptr)
         add_residual(call.residual + at, call.output_block_bytes, results);
-      if (!Elements::kAreBytes || HWY_LIKELY(is_usual)) {
-        write_usual(epilogues, results, call.output + at, call.output_block_bytes);
-        continue;
+      if constexpr (Elements::kAreBytes) {
+        if (HWY_UNLIKELY(!is_usual)) {
+          write_unusual(panel.epilogues, results, call.output + at, call.output_block_bytes);
+          continue;
+        }
       }
-      const StoredSums<Elements, kBlocks, kVectors> stored(results);
-      for (int block = 0; block < kBlocks; ++block) {
-        Elements::finish_stored(panel.epilogues[block], stored.rows[block],
-                                call.output + at + block * call.output_block_bytes, kVectors);
-      }
+      write_usual(epilogues, results, call.output + at, call.output_block_bytes);
     }
   }
 };
+
+/// One pixel, which is bound by reading the weights. A narrow panel takes several steps at once, so
+/// that no sum waits for the one before.
+template <typename Elements, int kBlocks>
+HWY_INLINE void lone_pixel(const Panel& panel, const std::byte* input, std::byte* output,
+                           const std::byte* residual) {
+  if constexpr (kBlocks > 1) {
+    if (panel.blocks < kBlocks)
+      return lone_pixel<Elements, kBlocks - 1>(panel, input, output, residual);
+  }
+  using Tile = ConvTile<Elements, Reading::kWordInOrder, kBlocks, 1>;
+  constexpr int kWays = HWY_MIN(4, kLonePixelPanelBlocks / kBlocks);
+  typename Tile::Sums sums[kWays];
+  DUNNOCK_UNROLL
+  for (int i = 0; i < kWays * kBlocks; ++i) {
+    sums[i / kBlocks][i % kBlocks][0] =
+        i < kBlocks ? load(Elements::kSums, panel.epilogues[i].vectors) : hn::Zero(Elements::kSums);
+  }
+  const auto add_step = [&](int step, typename Tile::Sums& to) DUNNOCK_INLINE_LAMBDA {
+    const typename Elements::Inputs inputs(Tile::read(input + panel.offsets[step]));
+    const std::byte* weights = panel.weights + ptrdiff_t{step} * kBlocks * kVectorBytes;
+    DUNNOCK_UNROLL
+    for (int block = 0; block < kBlocks; ++block) {
+      Elements::multiply_add(
+          to[block][0], inputs,
+          typename Elements::Weights(load(Elements::kSums, weights + block * kVectorBytes)));
+    }
+  };
+  int step = 0;
+  for (; step + kWays <= panel.steps; step += kWays) {
+    DUNNOCK_UNROLL
+    for (int way = 0; way < kWays; ++way) add_step(step + way, sums[way]);
+  }
+  for (; kWays > 1 && step < panel.steps; ++step) add_step(step, sums[0]);
+  bool is_usual = true;
+  DUNNOCK_UNROLL
+  for (int block = 0; block < kBlocks; ++block) {
+    is_usual &= panel.epilogues[block].is_usual;
+    DUNNOCK_UNROLL
+    for (int way = 1; way < kWays; ++way)
+      sums[0][block][0] = hn::Add(sums[0][block][0], sums[way][block][0]);
+  }
+  if (residual != nullptr) Tile::add_residual(residual, Elements::kPixelSize, sums[0]);
+  if (HWY_LIKELY(is_usual))
+    return Tile::write_usual(panel.epilogues, sums[0], output, Elements::kPixelSize);
+  Tile::write_unusual(panel.epilogues, sums[0], output, Elements::kPixelSize);
+}
+
+template <typename Elements>
+void conv_pixel(const PixelCall& call) {
+  [[maybe_unused]] const typename Elements::Rounding rounding;
+  for (const Panel* panel = call.panels; panel != call.panels_end; ++panel) {
+    const int64_t at = panel->first_block * Elements::kPixelSize;
+    lone_pixel<Elements, kLonePixelPanelBlocks>(
+        Panel(*panel), call.input, call.output + at,
+        call.residual == nullptr ? nullptr : call.residual + at);
+  }
+}
 
 /// Picks the tile for the panel's number of blocks, which is at most kBlocks.
 template <typename Elements, Reading kReading, int kBlocks, int kPixels>
@@ -183,9 +247,8 @@ HWY_INLINE int64_t narrow_tiles(const ConvCall& call) {
 
 template <typename Elements, Reading kReading, int kBlocks>
 HWY_INLINE void conv_pixels(const ConvCall& call) {
-  if (call.pixels == 1) {
-    constexpr int kMost = kReading == Reading::kLanes ? 1 : kLonePixelPanelBlocks;
-    return conv_tiles<Elements, kReading, kMost, 1>(call, 0, 1);
+  if constexpr (kReading == Reading::kLanes) {
+    if (call.pixels == 1) return conv_tiles<Elements, kReading, 1, 1>(call, 0, 1);
   }
   const int64_t in_whole_tiles = (call.pixels + kPixelGroup - 1) / kTilePixels * kTilePixels;
   conv_tiles<Elements, kReading, kBlocks, kTilePixels>(call, narrow_tiles<Elements, kReading>(call),

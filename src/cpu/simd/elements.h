@@ -17,9 +17,11 @@ struct FloatElements {
   using Rounding = KeepRounding;
   static constexpr bool kAreBytes = false;
   static constexpr int kPixelSize = kVectorBytes;
+
   static constexpr auto kSums = kFloats;
 
   static HWY_INLINE Sum load_pixel(const std::byte* from) { return load(kFloats, from); }
+  static HWY_INLINE void store_pixel(Sum values, std::byte* to) { store(values, to); }
   static HWY_INLINE void multiply_add(Sum& sum, Inputs inputs, Weights weights) {
     sum = hn::MulAdd(inputs, weights, sum);
   }
@@ -53,6 +55,11 @@ struct FloatElements {
       finisher.write_pixel(load(kFloats, sums + pixel * kLanes), output + pixel * kPixelSize);
     }
   }
+
+  /// For a pool, whose epilogue holds a factor.
+  static HWY_INLINE void finish_sum(const Epilogue& epilogue, Sum sum, std::byte* output) {
+    Finisher(epilogue).write_pixel(hn::Mul(sum, load(kFloats, epilogue.vectors)), output);
+  }
 };
 
 struct ByteElements {
@@ -62,9 +69,11 @@ struct ByteElements {
   using Rounding = RoundingScope;
   static constexpr bool kAreBytes = true;
   static constexpr int kPixelSize = kLanes;
+
   static constexpr auto kSums = kInts;
 
   static HWY_INLINE Sum load_pixel(const std::byte* from) { return widen(from); }
+  static HWY_INLINE void store_pixel(Sum values, std::byte* to) { store(narrow(values), to); }
   static HWY_INLINE void multiply_add(Sum& sum, const Inputs& inputs, const Weights& weights) {
     dot(sum, inputs, weights);
   }
@@ -88,6 +97,15 @@ struct ByteElements {
   };
 
   static constexpr auto finish_stored = DUNNOCK_ISA::finish_stored;
+
+  /// For a sum without its bias.
+  static HWY_INLINE void finish_sum(const Epilogue& epilogue, Sum sum, std::byte* output) {
+    const Sum biased = hn::Add(sum, load(kInts, epilogue.vectors));
+    if (epilogue.is_usual) return Finisher(epilogue).write_pixel(biased, output);
+    int32_t stored[kLanes];
+    store(biased, stored);
+    finish_stored(epilogue, stored, output, 1);
+  }
 };
 
 /// A tile's sums in memory, for the epilogues that are not done in registers.

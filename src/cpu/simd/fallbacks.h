@@ -29,10 +29,21 @@ struct WidenedWeights {
 #ifndef __AVX512F__
 
 HWY_INLINE void dot_pairs(Ints& sum, Ints a, Ints b) {
+#ifdef __AVXVNNI__
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
   Ints odd = hn::Zero(kInts);
   const Ints even = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kShorts, a),
                                                   hn::BitCast(kShorts, b), hn::Zero(kInts), odd);
   sum = hn::Add(sum, hn::RearrangeToOddPlusEven(even, odd));
+#endif
+}
+
+HWY_INLINE Ints look_up_words(const uint32_t* table, Ints indices) {
+  uint32_t words[kLanes];
+  store(indices, words);
+  for (uint32_t& word : words) word = table[word];
+  return load(kInts, words);
 }
 
 using WordMask = Ints;

@@ -9,6 +9,7 @@
 #include "cpu/simd/float_elementwise.h"
 #include "cpu/simd/pick.h"
 #include "cpu/simd/pool.h"
+#include "cpu/simd/products.h"
 #include "cpu/simd/rows.h"
 #include "cpu/simd/winograd.h"
 
@@ -17,8 +18,14 @@ namespace dunnock::cpu {
 namespace isa = DUNNOCK_ISA;
 
 template <typename Elements>
-constexpr ElementKernels kElementKernels = {isa::conv<Elements>, isa::depthwise<Elements>,
-                                            isa::pool<Elements>, isa::pick<Elements>};
+constexpr ElementKernels kElementKernels = {isa::conv<Elements>,
+                                            isa::conv_pixel<Elements>,
+                                            isa::depthwise<Elements>,
+                                            isa::pool<Elements>,
+                                            isa::pick<Elements>,
+                                            isa::reduce_rows<Elements>,
+                                            isa::winograd_spread<Elements>,
+                                            isa::winograd_gather<Elements>};
 
 extern constexpr Kernels DUNNOCK_KERNELS = {
     .lanes = isa::kLanes,
@@ -27,16 +34,18 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .has_half_blocks = isa::kHasHalfBlocks,
     .depthwise_rows = isa::kDepthwiseRows,
     .byte_offset = isa::kByteOffset,
+    .has_fast_shorts = isa::kLanes > 4,
     .floats = kElementKernels<isa::FloatElements>,
     .bytes = kElementKernels<isa::ByteElements>,
     .float_unary = isa::float_unary,
     .float_binary = isa::float_binary,
     .weighted_sum = isa::weighted_sum,
     .product = isa::product,
-    .softmax_rows = isa::softmax_rows,
-    .sum_channels = isa::sum_channels,
-    .winograd_spread = isa::winograd_spread,
-    .winograd_gather = isa::winograd_gather,
+    .products = isa::products,
+    .float_softmax = isa::float_softmax,
+    .byte_softmax = isa::byte_softmax,
+    .normalize_rows = isa::normalize_rows,
+    .widen_halves = isa::widen_halves,
     .look_up = isa::look_up,
     .quantize = isa::quantize,
     .dequantize = isa::dequantize,

@@ -53,12 +53,8 @@ void pool(const PoolCall& shared_call) {
       store(fold_window(call, window, load(kPixel, call.input + window.offset), larger), output);
       continue;
     }
-    const Epilogue& epilogue = call.epilogues[window.epilogue];
-    const auto constant = load(Elements::kSums, epilogue.vectors);
-    const auto sum = fold_window(call, window, hn::Zero(Elements::kSums), plus);
-    const StoredSums<Elements, 1, 1> stored(
-        {{Elements::kAreBytes ? hn::Add(sum, constant) : hn::Mul(sum, constant)}});
-    Elements::finish_stored(epilogue, stored.rows[0], output, 1);
+    Elements::finish_sum(call.epilogues[window.epilogue],
+                         fold_window(call, window, hn::Zero(Elements::kSums), plus), output);
   }
 }
 

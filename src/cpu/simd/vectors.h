@@ -11,7 +11,7 @@
 //   dot_pairs()   two int16 products summed into each lane
 //   pack()   four vectors of int32 to one of saturated bytes, in order
 //   WordMask, word_mask(), load_words()   four pixels of a block, as one word for each channel
-//   look_up_bytes()   a table of 256 bytes
+//   look_up_bytes(), look_up_words()   a table of 256 entries
 #pragma once
 
 #include <hwy/highway.h>
@@ -26,6 +26,8 @@
 #else
 #define DUNNOCK_UNROLL _Pragma("GCC unroll 16")
 #endif
+
+#define DUNNOCK_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace dunnock::cpu::DUNNOCK_ISA {
 

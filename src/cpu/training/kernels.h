@@ -8,20 +8,6 @@
 
 namespace dunnock::cpu {
 
-/// A panel's steps as in ConvCall, on pairs and with no epilogue. With Reading::kLanes a step reads
-/// a vector of pairs, and the panel has one block.
-struct ProductsCall {
-  Panel panel;
-  Reading reading;
-  const std::byte* input;
-  /// Filled up to a multiple of kPixelGroup.
-  const int32_t* pixel_offsets;
-  int64_t pixels;
-  /// Whole groups of pixels are written.
-  std::byte* sums;
-  int64_t sums_block_bytes;
-};
-
 /// One pixel of a gradient times a vector of weights. A weight is the low half of its word.
 struct Term {
   int32_t gradient_offset;
@@ -107,7 +93,6 @@ struct UpdateCall {
 };
 
 struct TrainingKernels {
-  void (*products)(const ProductsCall&);
   void (*terms)(const TermsCall&);
   /// a * a_weight + b * b_weight, on one block.
   void (*join)(const std::byte* a, int32_t a_weight, const std::byte* b, int32_t b_weight,

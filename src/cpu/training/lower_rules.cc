@@ -113,8 +113,8 @@ Sums layer_sums(Backward& backward, int index, const LayerShape& layer, Stored s
   backward.weights[index].panels =
       transposed_panels(backward, planner.graph.nodes[index], layer, source, width);
   for (const Panel& panel : backward.weights[index].panels) {
-    const auto compute = [=, products = backward.kernels.products](const Work& work, std::byte* to,
-                                                                   int64_t block_bytes) {
+    const auto compute = [=, products = backward.planner.kernels.products](
+                             const Work& work, std::byte* to, int64_t block_bytes) {
       products({panel, Reading::kWord, work[source.buffer], kept_offsets, pixels, to, block_bytes});
     };
     sums.parts.push_back({panel.first_block, panel.blocks, compute});

@@ -40,6 +40,7 @@ class WeightUpdate {
   WeightUpdate(Backward& backward, const TrainedLayer& layer, const LiveLayer& live)
       : context_(backward.context),
         kernels_(backward.kernels),
+        products_(backward.planner.kernels.products),
         layer_(layer),
         node_(context_.graph.forward.nodes[layer.node]),
         shape_(context_.graph.forward, node_),
@@ -194,15 +195,15 @@ class WeightUpdate {
   void compute_sums(const Work& work, const Tile& tile) const {
     kernels_.pair_pixels({work[gradient_.buffer] + tile.block * gradient_.block_bytes,
                           gradient_pixels_.data(), pairs_, -1, work[paired_gradient_]});
-    kernels_.products({.panel = {.blocks = 1,
-                                 .steps = static_cast<int32_t>(pairs_),
-                                 .offsets = pair_offsets_.data(),
-                                 .weights = work[paired_gradient_]},
-                       .reading = shape_.is_depthwise() ? Reading::kLanes : Reading::kWord,
-                       .input = work[patches_],
-                       .pixel_offsets = tile.patch_offsets.data(),
-                       .pixels = std::ssize(tile.places),
-                       .sums = work[sums_]});
+    products_({.panel = {.blocks = 1,
+                         .steps = static_cast<int32_t>(pairs_),
+                         .offsets = pair_offsets_.data(),
+                         .weights = work[paired_gradient_]},
+               .reading = shape_.is_depthwise() ? Reading::kLanes : Reading::kWord,
+               .input = work[patches_],
+               .pixel_offsets = tile.patch_offsets.data(),
+               .pixels = std::ssize(tile.places),
+               .sums = work[sums_]});
   }
 
   void update(Tile& tile, const training::Updater& updater, int32_t* sums, int32_t* changes) const {
@@ -239,6 +240,7 @@ class WeightUpdate {
 
   StepContext& context_;
   const TrainingKernels& kernels_;
+  void (*products_)(const ProductsCall&);
   const TrainedLayer& layer_;
   const Node& node_;
   const LayerShape shape_;
