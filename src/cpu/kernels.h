@@ -65,12 +65,13 @@ enum class Reading : uint8_t {
   /// One word (a float, or four bytes) for all lanes. Pixels are one block wide and in order.
   kWordInOrder,
   /// As kWordInOrder, but two words, for even and odd lanes, whose sums are then added. Output
-  /// blocks
-  /// are half a vector wide, so 8 or 24 channels waste no lane. It writes two groups of pixels at
-  /// once.
+  /// blocks are half a vector wide, so 8 or 24 channels waste no lane. It writes two groups of
+  /// pixels
+  /// at once.
   kTwoWordsInOrder,
-  /// One word for all lanes, at ConvCall::pixel_offsets.
+  /// The same two, at ConvCall::pixel_offsets.
   kWord,
+  kTwoWords,
   /// One element for each lane, at ConvCall::pixel_offsets: a depthwise window of any shape.
   kLanes,
 };
@@ -92,7 +93,7 @@ struct ConvCall {
   const Panel* panel;
   Reading reading;
   const std::byte* input;
-  /// One for each pixel, filled up to a multiple of kPixelGroup.
+  /// One for each pixel, filled up to a multiple of the pixels that are written at once.
   const int32_t* pixel_offsets;
   int64_t pixels;
   /// The panel's first block. Whole groups of pixels are written.
@@ -327,8 +328,8 @@ struct Kernels {
   int depthwise_rows;
   /// What the dot product takes from each input byte before it multiplies.
   int byte_offset;
-  /// Whether int16 products are fast enough for int8 layers to gain from Winograd.
-  bool has_fast_shorts;
+  /// The fewest input channels at which an int8 layer gains from Winograd.
+  int least_winograd_depth;
 
   ElementKernels floats;
   ElementKernels bytes;

@@ -19,8 +19,7 @@ bool takes_any_arrangement(const Planner& planner, ValueId id) {
                        const Node& node = graph.nodes[reader];
                        if (node.is<Binary>())
                          return graph[node.inputs[0]].shape == graph[node.inputs[1]].shape;
-                       return node.is<Conv>() && node.as<Conv>()->groups == 1 &&
-                              node.as<Conv>()->window.taps() == 1;
+                       return node.is<Conv>() && node.as<Conv>()->groups == 1;
                      });
 }
 
@@ -48,8 +47,9 @@ void lower_lone_pixel(Planner& planner, const Stage& stage) {
 
 void lower_conv(Planner& planner, const Stage& stage) {
   const int64_t pixels = stage.layer.pixels();
-  const PackedStage packed(planner, stage, planner.kernels.panel_blocks,
-                           !stage.activation && takes_any_arrangement(planner, stage.output));
+  const PackedStage packed(
+      planner, stage, planner.kernels.panel_blocks,
+      takes_any_arrangement(planner, stage.output) ? Halving::kFreely : Halving::kAtACopy);
   Stored output;
   Stored residual;
   std::tie(output, residual) = stage.create_output(planner, packed.output_arrangement);

@@ -88,14 +88,18 @@ bool gains_from_winograd(const Kernels& kernels, const Layer& layer, int64_t til
     return slide.size == 3 && slide.stride == 1 && slide.dilation == 1;
   };
   if (layer.groups > 1 || !is_dense_3(layer.window.y) || !is_dense_3(layer.window.x)) return false;
+  // Half blocks save as much there.
+  if (kernels.has_half_blocks && layer.output.channels <= kernels.lanes / 2) return false;
   const int64_t pairs = layer.depth() * layer.output.channels;
   const double filled = static_cast<double>(layer.output.height * layer.output.width) /
                         static_cast<double>(16 * round_up(tiles, kPixelGroup));
   if (!layer.is_quantized)
     return layer.depth() >= 8 && filled >= 0.5 && (tiles >= 12 || pairs <= 64 * 64);
   // An int16 product costs two int8 ones, so there is less to gain.
-  return kernels.has_fast_shorts && layer.has_plain_weights() && layer.depth() >= 16 &&
-         filled >= (layer.depth() >= 48 ? 0.65 : 0.85) &&
+  const int64_t least_depth = kernels.least_winograd_depth;
+  return layer.has_plain_weights() && layer.depth() >= least_depth &&
+         layer.output.channels > kernels.lanes &&
+         filled >= (layer.depth() >= 2 * least_depth ? 0.7 : 0.85) &&
          pairs <= (tiles >= 32 ? 128 * 128 : 64 * 64) && has_small_sums(layer);
 }
 

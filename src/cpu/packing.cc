@@ -230,7 +230,8 @@ const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_bloc
 std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, int panel_blocks,
                                       const Stored& source, int64_t source_width,
                                       ConstantPool& pool) const {
-  const int64_t step_words = reading == Reading::kTwoWordsInOrder ? 2 : 1;
+  const int64_t step_words =
+      reading == Reading::kTwoWordsInOrder || reading == Reading::kTwoWords ? 2 : 1;
   const int64_t block_channels = kernels.lanes / step_words;
   const int64_t group_outputs = output.channels / groups;
   const size_t row_bytes = weights_->bytes().size() / output.channels;

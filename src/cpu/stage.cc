@@ -5,14 +5,23 @@
 namespace dunnock::cpu {
 namespace {
 
-bool gains_from_half_blocks(const Kernels& kernels, const Layer& layer) {
+bool gains_from_half_blocks(const Kernels& kernels, const Layer& layer, const Stored& source,
+                            Halving halving) {
   const int64_t halves = ceil_div(layer.output.channels, kernels.lanes / 2);
-  // A float that is multiplied by zero must still be a number, so no step may read past the
-  // channels.
-  const bool fills_steps = layer.is_quantized || layer.depth() % 2 == 0;
-  const int64_t words = layer.is_quantized ? layer.depth() / 4 : layer.depth();
-  return kernels.has_half_blocks && layer.groups == 1 && fills_steps && layer.pixels() >= 16 &&
-         halves % 2 == 1 && halves <= std::min<int64_t>(7, words / 2);
+  const int64_t step_channels = 8 / source.element_bytes;
+  const int64_t steps = layer.window.taps() * layer.depth() / step_channels;
+  // A step's two words are of one pixel. A float that is multiplied by zero must still be a number,
+  // so only bytes may be read past the channels.
+  const bool fills_steps =
+      source.block_channels % step_channels == 0 &&
+      (layer.depth() % step_channels == 0 || (layer.is_quantized && layer.window.taps() == 1));
+  if (halving == Halving::kNever || !kernels.has_half_blocks || layer.is_live() ||
+      layer.groups > 1 || !fills_steps || layer.pixels() < 16)
+    return false;
+  // One whole block is bound by loading its inputs, and two halves load half as many.
+  if (halves == 2) return halving == Halving::kFreely && steps >= 16;
+  return halves % 2 == 1 && halves <= 7 &&
+         steps >= (halving == Halving::kFreely ? halves : 6 * halves);
 }
 
 /// The other input of `add`, if that is a float Add that can be done in the stage's epilogue.
@@ -103,7 +112,7 @@ std::pair<Stored, Stored> Stage::create_output(Planner& planner, Arrangement arr
   return {stored, addend};
 }
 
-PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, bool may_halve)
+PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, Halving halving)
     : kernel(stage.kernels(planner).conv),
       activation(stage.activation),
       output_pixel_bytes(planner.kernels.lanes * (stage.layer.is_quantized ? 1 : sizeof(float))) {
@@ -134,14 +143,13 @@ PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, 
       const int64_t pixel = (sample * height + y * window.y.stride) * width + x * window.x.stride;
       offsets.push_back(static_cast<int32_t>(pixel * source.pixel_bytes()));
     });
-    offsets.resize(offsets.size() + kPixelGroup, offsets.back());
+    offsets.resize(offsets.size() + 2 * kPixelGroup, offsets.back());
     pixel_offsets = planner.constants().keep(offsets);
     rows_are_even_runs = layer.output.width % kEvenRun == 0;
   }
 
-  if (may_halve && !layer.is_live() && reading == Reading::kWordInOrder &&
-      gains_from_half_blocks(kernels, layer)) {
-    reading = Reading::kTwoWordsInOrder;
+  if (gains_from_half_blocks(kernels, layer, source, halving)) {
+    reading = is_in_order ? Reading::kTwoWordsInOrder : Reading::kTwoWords;
     output_arrangement = Arrangement::kHalfBlocked;
     output_pixel_bytes /= 2;
   }

@@ -42,10 +42,14 @@ inline void activate(const ElementMap& activation, std::byte* data, int64_t byte
     activation(data, data, bytes);
 }
 
+/// Whether an output may be half blocked, and if so whether its readers must copy it first.
+enum class Halving : uint8_t { kNever, kAtACopy, kFreely };
+
 /// A stage made ready for ElementKernels::conv.
 struct PackedStage {
   /// The output is blocked or, if that is allowed and faster, half blocked.
-  PackedStage(Planner& planner, const Stage& stage, int most_blocks, bool may_halve = false);
+  PackedStage(Planner& planner, const Stage& stage, int most_blocks,
+              Halving halving = Halving::kNever);
 
   /// `output` and `residual` point at the panel's first block, at pixel `first`.
   void run(const Work& work, const Panel& panel, int64_t first, int64_t end, std::byte* output,

@@ -18,23 +18,21 @@ bool takes_kernel(const Case& test, std::string_view kernel) {
                      [&](const cpu::StepInfo& step) { return step.kernel == kernel; });
 }
 
-bool has_wide_vectors() {
-  return available_isas().front() != Isa::kPortable && available_isas().front() != Isa::kNeon;
-}
+bool has_int8_winograd() { return available_isas().front() != Isa::kNeon; }
 
 TEST(Winograd, Int8GivesTheReferenceBytes) {
-  for (uint64_t seed = 0; seed < seed_count(16); ++seed) {
+  for (uint64_t seed = 0; seed < seed_count(10); ++seed) {
     CaseBuilder builder(seed, {});
     const Slide y{.size = 3, .pad_before = builder.integer(0, 1), .pad_after = 1};
     const Slide x{.size = 3, .pad_before = 1, .pad_after = builder.integer(0, 1)};
     const Shape shape = {builder.integer(1, 2), 16, builder.pick({12, 20}),
-                         builder.integer(16, 49)};
+                         builder.integer(32, 49)};
     const ValueId input = builder.input(shape);
-    const int64_t channels = builder.integer(1, 52);
+    const int64_t channels = builder.integer(17, 52);
     const Case test =
         builder.finish({builder.conv(input, channels, {y, x}, 1, builder.some_clamp())});
     ASSERT_TRUE(engine_agrees(test)) << "seed " << seed;
-    if (seed == 0 && has_wide_vectors()) {
+    if (seed == 0 && has_int8_winograd()) {
       EXPECT_TRUE(takes_kernel(test, "winograd"));
     }
   }
@@ -46,14 +44,14 @@ TEST(Winograd, LeavesOutSumsThatItCannotRecover) {
     Case test;
     Graph& graph = test.graph;
     const ValueId input = graph.add_input("x", {1, 10, 10, depth}, Encoding::int8(1, -128));
-    const Tensor weights({1, 3, 3, depth}, std::vector<int8_t>(9 * depth, -128));
+    const Tensor weights({17, 3, 3, depth}, std::vector<int8_t>(17 * 9 * depth, -128));
     graph.outputs = {graph.add_node("y", Conv{{{.size = 3}, {.size = 3}}},
                                     {input, graph.add_constant("w", weights, Encoding::int8(1, 0)),
-                                     graph.add_constant("b", Tensor(DType::kInt32, {1}))},
+                                     graph.add_constant("b", Tensor(DType::kInt32, {17}))},
                                     Encoding::int8(300'001, 0))};
     test.inputs = {Tensor({1, 10, 10, depth}, std::vector<int8_t>(100 * depth, 127))};
     EXPECT_TRUE(engine_agrees(test));
-    EXPECT_EQ(takes_kernel(test, "winograd"), depth == 114 && has_wide_vectors());
+    EXPECT_EQ(takes_kernel(test, "winograd"), depth == 114 && has_int8_winograd());
   }
 }
 

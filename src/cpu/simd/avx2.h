@@ -13,6 +13,7 @@ constexpr int kByteOffset = 0;
 #ifdef __AVXVNNI__
 
 constexpr int kPanelBlocks = 3;
+constexpr int kLeastWinogradDepth = 32;
 using ByteInputs = Ints;
 using ByteWeights = Ints;
 
@@ -24,6 +25,7 @@ HWY_INLINE void dot(Ints& sum, Ints inputs, Ints weights) {
 #else
 
 constexpr int kPanelBlocks = 2;
+constexpr int kLeastWinogradDepth = 8;
 using ByteInputs = WidenedInputs;
 using ByteWeights = WidenedWeights;
 

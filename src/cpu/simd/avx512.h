@@ -9,6 +9,7 @@ constexpr int kTilePixels = 8;
 constexpr int kPanelBlocks = 3;
 constexpr int kDepthwiseRows = 4;
 constexpr int kByteOffset = 0;
+constexpr int kLeastWinogradDepth = 32;
 
 using ByteInputs = Ints;
 using ByteWeights = Ints;

@@ -11,8 +11,10 @@ constexpr bool kHasHalfBlocks = kLanes == 16 && kTilePixels == 2 * kPixelGroup;
 
 template <typename Elements, Reading kReading, int kBlocks, int kPixels>
 struct ConvTile {
-  static constexpr bool kIsHalved = kReading == Reading::kTwoWordsInOrder;
-  static constexpr bool kIsInOrder = kIsHalved || kReading == Reading::kWordInOrder;
+  static constexpr bool kIsHalved =
+      kReading == Reading::kTwoWordsInOrder || kReading == Reading::kTwoWords;
+  static constexpr bool kIsInOrder =
+      kReading == Reading::kTwoWordsInOrder || kReading == Reading::kWordInOrder;
   /// The vectors that a tile writes to each block.
   static constexpr int kVectors = kIsHalved ? kPixels / 2 : kPixels;
   using Sums = typename Elements::Sum[kBlocks][kPixels];
@@ -181,9 +183,16 @@ HWY_INLINE void lone_pixel(const Panel& panel, const std::byte* input, std::byte
   constexpr int kWays = HWY_MIN(4, kLonePixelPanelBlocks / kBlocks);
   typename Tile::Sums sums[kWays];
   DUNNOCK_UNROLL
-  for (int i = 0; i < kWays * kBlocks; ++i) {
-    sums[i / kBlocks][i % kBlocks][0] =
-        i < kBlocks ? load(Elements::kSums, panel.epilogues[i].vectors) : hn::Zero(Elements::kSums);
+  for (int i = 0; i < kWays * kBlocks; ++i)
+    sums[i / kBlocks][i % kBlocks][0] = hn::Zero(Elements::kSums);
+  // The biases come last, so that the weights need not wait for them.
+  DUNNOCK_UNROLL
+  for (int block = 0; block < kBlocks; ++block) {
+    __builtin_prefetch(panel.epilogues[block].vectors);
+    if constexpr (Elements::kAreBytes) {
+      __builtin_prefetch(panel.epilogues[block].vectors + kVectorBytes);
+      __builtin_prefetch(panel.epilogues[block].vectors + 3 * kVectorBytes);
+    }
   }
   const auto add_step = [&](int step, typename Tile::Sums& to) DUNNOCK_INLINE_LAMBDA {
     const typename Elements::Inputs inputs(Tile::read(input + panel.offsets[step]));
@@ -205,6 +214,8 @@ HWY_INLINE void lone_pixel(const Panel& panel, const std::byte* input, std::byte
   DUNNOCK_UNROLL
   for (int block = 0; block < kBlocks; ++block) {
     is_usual &= panel.epilogues[block].is_usual;
+    sums[0][block][0] =
+        hn::Add(sums[0][block][0], load(Elements::kSums, panel.epilogues[block].vectors));
     DUNNOCK_UNROLL
     for (int way = 1; way < kWays; ++way)
       sums[0][block][0] = hn::Add(sums[0][block][0], sums[way][block][0]);
@@ -256,6 +267,13 @@ HWY_INLINE void conv_pixels(const ConvCall& call) {
   conv_tiles<Elements, kReading, kBlocks, kPixelGroup>(call, in_whole_tiles, call.pixels);
 }
 
+template <typename Elements, Reading kReading>
+HWY_INLINE void conv_halves(const ConvCall& call) {
+  if constexpr (kHasHalfBlocks)
+    conv_tiles<Elements, kReading, kPanelBlocks, kTilePixels>(
+        call, narrow_tiles<Elements, kReading>(call), call.pixels);
+}
+
 template <typename Elements>
 void conv(const ConvCall& call) {
   [[maybe_unused]] const typename Elements::Rounding rounding;
@@ -263,10 +281,9 @@ void conv(const ConvCall& call) {
     case Reading::kWordInOrder:
       return conv_pixels<Elements, Reading::kWordInOrder, kPanelBlocks>(call);
     case Reading::kTwoWordsInOrder:
-      if constexpr (kHasHalfBlocks)
-        conv_tiles<Elements, Reading::kTwoWordsInOrder, kPanelBlocks, kTilePixels>(
-            call, narrow_tiles<Elements, Reading::kTwoWordsInOrder>(call), call.pixels);
-      return;
+      return conv_halves<Elements, Reading::kTwoWordsInOrder>(call);
+    case Reading::kTwoWords:
+      return conv_halves<Elements, Reading::kTwoWords>(call);
     case Reading::kWord:
       return conv_pixels<Elements, Reading::kWord, kPanelBlocks>(call);
     case Reading::kLanes:

@@ -8,6 +8,8 @@ namespace dunnock::cpu::neon {
 constexpr int kTilePixels = 8;
 constexpr int kPanelBlocks = 3;
 constexpr int kDepthwiseRows = 4;
+// An int16 product costs four of SDOT's, which is all that Winograd saves.
+constexpr int kLeastWinogradDepth = INT32_MAX;
 // SDOT takes two signed operands.
 constexpr int kByteOffset = 128;
 

@@ -12,6 +12,7 @@ constexpr int kTilePixels = 4;
 constexpr int kPanelBlocks = 2;
 constexpr int kDepthwiseRows = 1;
 constexpr int kByteOffset = 0;
+constexpr int kLeastWinogradDepth = 8;
 
 using ByteInputs = WidenedInputs;
 using ByteWeights = WidenedWeights;

@@ -6,6 +6,7 @@
 //
 // An instruction set's header adds what Highway 1.0 lacks:
 //   kTilePixels, kPanelBlocks, kDepthwiseRows   the tile sizes that fit its registers
+//   kLeastWinogradDepth   see Kernels
 //   ByteInputs, ByteWeights, dot(), kByteOffset   four byte products summed into each lane
 //   fma_toward_zero(), truncate()   Formula::kMultiply, while a RoundingScope lives
 //   dot_pairs()   two int16 products summed into each lane
