@@ -3,7 +3,6 @@
 include(CMakeFindDependencyMacro)
 find_dependency(fmt)
 find_dependency(JPEG)
-find_dependency(LibArchive)
 find_dependency(nlohmann_json)
 find_dependency(PNG)
 find_dependency(Threads)

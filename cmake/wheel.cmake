@@ -1,13 +1,5 @@
 # What a wheel holds: the package, the command, and the libraries that not every Linux has.
 
-# The shared libarchive needs libxml2 and 30 MB of ICU for a format that dunnock does not read. From
-# the static one, the linker keeps only tar and zip, which need these.
-find_library(STATIC_ARCHIVE libarchive.a REQUIRED)
-get_target_property(libraries dunnock_data LINK_LIBRARIES)
-list(TRANSFORM libraries REPLACE LibArchive::LibArchive "${STATIC_ARCHIVE};bz2;lzma;nettle;z;zstd")
-set_target_properties(dunnock_data PROPERTIES
-  LINK_LIBRARIES "${libraries}" INTERFACE_LINK_LIBRARIES "${libraries}")
-
 foreach(target dunnock_cli dunnock_python)
   # The old kind of search path also serves the libraries that those libraries need.
   target_link_options(${target} PRIVATE LINKER:--gc-sections,--exclude-libs,ALL,--disable-new-dtags)

@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
+#include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 
@@ -67,14 +68,49 @@ StridedView StridedView::broadcast(const Shape& from, const Shape& to) {
   return view;
 }
 
+namespace {
+
+/// The last two axes go in tiles, so that a transposition uses all of each line that it loads.
+template <typename Element>
+void copy_in_tiles(const std::byte* source, StridedView view, std::byte* destination) {
+  constexpr int64_t kTile = 32;
+  const auto take_axis = [&view] {
+    if (view.shape.empty()) return std::pair<int64_t, int64_t>(1, 0);
+    const std::pair axis(view.shape.back(), view.strides.back());
+    view.shape.pop_back();
+    view.strides.pop_back();
+    return axis;
+  };
+  const std::pair columns = take_axis();
+  const std::pair rows = take_axis();
+  view.for_each([=](int64_t plane, int64_t position) {
+    const auto [width, column_step] = columns;
+    const auto [height, row_step] = rows;
+    const Element* from = reinterpret_cast<const Element*>(source) + position;
+    Element* to = reinterpret_cast<Element*>(destination) + plane * height * width;
+    for (int64_t top = 0; top < height; top += kTile) {
+      for (int64_t left = 0; left < width; left += kTile) {
+        const int64_t right = std::min(left + kTile, width);
+        for (int64_t y = top; y < std::min(top + kTile, height); ++y) {
+          for (int64_t x = left; x < right; ++x)
+            to[y * width + x] = from[y * row_step + x * column_step];
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
 Tensor copy_view(const Tensor& tensor, const StridedView& view) {
   Tensor result(tensor.dtype(), view.shape);
+  if (result.size() == 0) return result;
   const size_t width = size_of(tensor.dtype());
-  const std::byte* from = tensor.bytes().data();
-  std::byte* to = result.bytes().data();
-  view.for_each([&](int64_t i, int64_t position) {
-    std::memcpy(to + i * width, from + position * width, width);
-  });
+  const auto copy = width == 1   ? copy_in_tiles<uint8_t>
+                    : width == 2 ? copy_in_tiles<uint16_t>
+                    : width == 4 ? copy_in_tiles<uint32_t>
+                                 : copy_in_tiles<uint64_t>;
+  copy(tensor.bytes().data(), view, result.bytes().data());
   return result;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/blob.h"
+#include "core/blob.h"
 #include "dunnock/tensor.h"
 
 namespace dunnock::data {

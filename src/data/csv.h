@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/blob.h"
+#include "core/blob.h"
 
 namespace dunnock::data {
 

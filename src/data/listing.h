@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/blob.h"
 #include "data/array.h"
-#include "data/blob.h"
 
 namespace dunnock::data {
 

@@ -63,7 +63,7 @@ void Spool::move_to_file() {
 Blob Spool::finish() {
   if (!file_) return {memory_->bytes, memory_};
   if (std::fflush(file_.get()) != 0) refuse_spilling();
-  Blob all = Blob::map(fileno(file_.get()), size_);
+  Blob all = Blob::map_descriptor(fileno(file_.get()), size_);
   file_.reset();
   return all;
 }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "data/blob.h"
+#include "core/blob.h"
 
 namespace dunnock::data {
 

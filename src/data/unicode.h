@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/blob.h"
+#include "core/blob.h"
 
 namespace dunnock::data {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "data/blob.h"
+#include "core/blob.h"
 #include "dunnock/tensor.h"
 
 namespace dunnock::data {

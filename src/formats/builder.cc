@@ -30,8 +30,11 @@ bool contains(const std::vector<ValueId>& ids, ValueId id) {
 template <typename Bits>
 bool has_full_exponent(const Tensor& tensor, Bits exponent) {
   const auto* bits = reinterpret_cast<const Bits*>(tensor.bytes().data());
-  return std::any_of(bits, bits + tensor.size(),
-                     [=](Bits element) { return (element & exponent) == exponent; });
+  // Without an early exit, the compiler vectorizes it.
+  Bits is_full = 0;
+  for (const Bits element : std::span(bits, tensor.size()))
+    is_full |= (element & exponent) == exponent;
+  return is_full != 0;
 }
 
 bool is_finite(const Tensor& tensor) {
@@ -166,7 +169,9 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding>
       return constant(reshaped(graph_[inputs[0]], reshape->shape));
     }
     if (const Transpose* transpose = std::get_if<Transpose>(&op)) {
-      return constant(transposed(graph_[inputs[0]], transpose->permutation));
+      const Value& source = graph_[inputs[0]];
+      return constant(transposes != nullptr ? transposes->get(source, transpose->permutation)
+                                            : transposed(source, transpose->permutation));
     }
     return fold(std::move(op), std::move(inputs), stored, clamp);
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/constants.h"
 #include "graph/graph.h"
 
 namespace dunnock {
@@ -19,6 +20,8 @@ class Builder {
 
   /// Whether the file leaves the batch open, so that no node should depend on its size.
   const bool has_free_batch;
+  /// If set, it is shared with the other imports of the file.
+  TransposedConstants* transposes = nullptr;
 
   /// Adding anything invalidates the reference.
   const Value& operator[](ValueId id) const { return graph_[id]; }

@@ -90,6 +90,14 @@ Value transposed(const Value& constant, const std::vector<int>& permutation) {
   return constant_value(constant.name, transposed(*constant.constant, permutation), encoding);
 }
 
+Value TransposedConstants::get(const Value& constant, const std::vector<int>& permutation) {
+  Entry& entry = entries_[{constant.constant.get(), permutation}];
+  if (!entry.source.is_constant() || entry.source.encoding != constant.encoding)
+    entry = {constant, transposed(constant, permutation)};
+  entry.result.name = constant.name;
+  return entry.result;
+}
+
 bool is_real_constant(const Value& value) {
   const DType dtype = value.encoding.dtype;
   return value.is_constant() &&

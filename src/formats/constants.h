@@ -30,4 +30,18 @@ std::vector<double> reals_of(const Value& constant);
 /// The encoding of an int32 bias: the input's scale times each of the weights'.
 Encoding bias_encoding(const Encoding& input, const Encoding& weights);
 
+/// Transposes each constant once, however often a model with a free batch is imported.
+class TransposedConstants {
+ public:
+  Value get(const Value& constant, const std::vector<int>& permutation);
+
+ private:
+  struct Entry {
+    Value source;
+    Value result;
+  };
+
+  std::map<std::pair<const Tensor*, std::vector<int>>, Entry> entries_;
+};
+
 }  // namespace dunnock

@@ -1,5 +1,6 @@
 #include "formats/read_model.h"
 
+#include "core/blob.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "formats/onnx/import.h"
@@ -19,19 +20,24 @@ void refuse_lookalikes(std::string_view bytes) {
   }
 }
 
-Graph import_model(std::string_view bytes, onnx::ExternalData external) {
-  if (tflite::is_tflite(bytes)) return tflite::import_model(bytes);
-  refuse_lookalikes(bytes);
-  return onnx::import_model(onnx::decode_model(bytes, external));
+Graph import_model(Blob file, onnx::ExternalData external) {
+  if (tflite::is_tflite(file.bytes)) return tflite::import_model(file.bytes);
+  refuse_lookalikes(file.bytes);
+  const onnx::ModelProto model = onnx::decode_model(file.bytes, external);
+  // The import makes another copy of the weights, so the files' own go first.
+  file = {};
+  external = {};
+  return onnx::import_model(model);
 }
 
 }  // namespace
 
 Graph read_model(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path);
-  return within(path.string(), [&] { return import_model(bytes, onnx::ExternalData(path)); });
+  return within(path.string(), [&] {
+    return import_model(Blob::map(path, kMaxFileBytes), onnx::ExternalData(path));
+  });
 }
 
-Graph parse_model(std::string_view bytes) { return import_model(bytes, {}); }
+Graph parse_model(std::string_view bytes) { return import_model({bytes}, {}); }
 
 }  // namespace dunnock

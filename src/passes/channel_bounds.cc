@@ -29,29 +29,38 @@ std::vector<Bounds> any_values(const Value& value) {
   return std::vector(value.shape.back(), bounds);
 }
 
-/// A real result as the node stores it.
-double stored(const Graph& graph, const Node& node, const Real& result) {
-  const Encoding& encoding = graph[node.output].encoding;
-  if (!encoding.is_quantized())
-    return static_cast<float>(std::clamp<double>(result.rounded(), node.clamp.min, node.clamp.max));
-  const CodeRange codes = encoding.codes(node.clamp);
-  return std::clamp(encoding.code(result), codes.lowest, codes.highest) - encoding.zero_point();
-}
+/// Gives a real result as a node stores it.
+class Storing {
+ public:
+  Storing(const Graph& graph, const Node& node)
+      : encoding_(graph[node.output].encoding),
+        clamp_(node.clamp),
+        codes_(encoding_.is_quantized() ? encoding_.codes(clamp_) : CodeRange{}) {}
+
+  double operator()(const Real& result) const {
+    if (!encoding_.is_quantized())
+      return static_cast<float>(std::clamp<double>(result.rounded(), clamp_.min, clamp_.max));
+    return std::clamp(encoding_.code(result), codes_.lowest, codes_.highest) -
+           encoding_.zero_point();
+  }
+
+ private:
+  const Encoding& encoding_;
+  Clamp clamp_;
+  CodeRange codes_;
+};
 
 double step_of(const Value& value, int64_t channel = 0) {
   return value.is_quantized() ? value.encoding.scale(channel) : 1;
 }
 
 /// Most channels can take any value, and their first few weights show that.
-Bounds bound_channel(const Graph& graph, const Node& node, WeightRows& weights, int64_t channel,
+Bounds bound_channel(const Storing& stored, WeightRows& weights, int64_t channel, double unit,
                      double bias, std::span<const Bounds> inputs, const Bounds& widest) {
-  const double unit = graph[node.output].is_quantized()
-                          ? step_of(graph[node.inputs[0]]) * step_of(graph[node.inputs[1]], channel)
-                          : 1;
   Bounds sum{bias, bias};
   size_t column = 0;
   for (int64_t first = 0, count = 0;; first += count) {
-    count = std::min(first + 32, weights.size() - first);
+    count = std::min(first + 16, weights.size() - first);
     for (const double weight : weights.part(channel, first, count)) {
       const Bounds& input = inputs[column];
       column = column + 1 < inputs.size() ? column + 1 : 0;
@@ -59,8 +68,7 @@ Bounds bound_channel(const Graph& graph, const Node& node, WeightRows& weights, 
       sum.low += std::min(weight * input.low, weight * input.high);
       sum.high += std::max(weight * input.low, weight * input.high);
     }
-    const Bounds bounds{stored(graph, node, {sum.low, unit}),
-                        stored(graph, node, {sum.high, unit})};
+    const Bounds bounds{stored({sum.low, unit}), stored({sum.high, unit})};
     if (first + count == weights.size() || (bounds.low == widest.low && bounds.high == widest.high))
       return bounds;
   }
@@ -74,12 +82,17 @@ void bound_layer(const Graph& graph, const Node& node, BoundsByValue& bounds) {
   const Value& bias = graph[node.inputs[2]];
   const std::vector<double> biases = reals_of(*bias.constant, bias.encoding);
   const bool is_depthwise = channel_role(graph, node) == ChannelRole::kKeeps;
-  const Bounds widest{stored(graph, node, {-INFINITY}), stored(graph, node, {INFINITY})};
+  const Storing stored(graph, node);
+  const Bounds widest{stored({-INFINITY}), stored({INFINITY})};
   WeightRows weights(graph, node);
   for (int64_t channel = 0; channel < std::ssize(biases); ++channel) {
     const std::span read = std::span(inputs).subspan(is_depthwise ? channel : 0, weights.depth());
+    const double unit =
+        graph[node.output].is_quantized()
+            ? step_of(graph[node.inputs[0]]) * step_of(graph[node.inputs[1]], channel)
+            : 1;
     bounds[node.output][channel] =
-        bound_channel(graph, node, weights, channel, biases[channel], read, widest);
+        bound_channel(stored, weights, channel, unit, biases[channel], read, widest);
   }
 }
 
@@ -89,6 +102,7 @@ void bound_channelwise(const Graph& graph, const Node& node, BoundsByValue& boun
   const Reduce* reduce = node.as<Reduce>();
   if (node.is<Pad>() || (reduce != nullptr && reduce->reduction == Reduction::kSum)) return;
   if (is_quantize(graph, &node)) return;
+  const Storing stored(graph, node);
   const auto input = [&](size_t index, size_t channel) {
     const Value& value = graph[node.inputs[index]];
     if (const std::optional<double> scalar = scalar_of(value)) return Bounds{*scalar, *scalar};
@@ -101,11 +115,11 @@ void bound_channelwise(const Graph& graph, const Node& node, BoundsByValue& boun
     if (const Binary* binary = node.as<Binary>()) {
       const Bounds y = input(1, channel);
       if (x.is_constant() && y.is_constant())
-        output.low = output.high = stored(graph, node, binary->apply(x.low, y.low));
+        output.low = output.high = stored(binary->apply(x.low, y.low));
     } else if (const Unary* unary = node.as<Unary>()) {
-      if (x.is_constant()) output.low = output.high = stored(graph, node, unary->apply(x.low));
+      if (x.is_constant()) output.low = output.high = stored(unary->apply(x.low));
     } else {
-      output = {stored(graph, node, {x.low}), stored(graph, node, {x.high})};
+      output = {stored({x.low}), stored({x.high})};
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "passes/channel_bounds.h"
 #include "passes/disjoint_sets.h"
@@ -19,6 +20,24 @@ constexpr int64_t kChannelMultiple = 4;
 
 using Channels = std::vector<int64_t>;
 
+struct ColumnRun {
+  int64_t first;
+  int64_t count;
+  bool is_needed;
+};
+
+std::vector<ColumnRun> runs_of(const Channels& columns, const std::vector<bool>& is_needed) {
+  std::vector<ColumnRun> runs;
+  for (const int64_t column : columns) {
+    if (runs.empty() || runs.back().first + runs.back().count != column ||
+        runs.back().is_needed != is_needed[column]) {
+      runs.push_back({column, 0, is_needed[column]});
+    }
+    ++runs.back().count;
+  }
+  return runs;
+}
+
 /// The chosen indices on axis 0 and on the last axis. Columns that are not needed become zeros.
 ValueId add_selection(Graph& graph, Value value, const Channels& rows, const Channels& columns,
                       const std::vector<bool>& is_column_needed) {
@@ -28,6 +47,8 @@ ValueId add_selection(Graph& graph, Value value, const Channels& rows, const Cha
   value.shape.back() = std::ssize(columns);
   Tensor tensor(value.encoding.dtype, value.shape);
   Encoding encoding = value.encoding.is_per_axis() ? Encoding{} : value.encoding;
+  const std::vector<ColumnRun> runs = runs_of(columns, is_column_needed);
+  const auto width = static_cast<int64_t>(size_of(tensor.dtype()));
   int64_t to = 0;
   for (const int64_t row : rows) {
     const int32_t zero = value.is_quantized() ? value.encoding.zero_point(row) : 0;
@@ -36,9 +57,16 @@ ValueId add_selection(Graph& graph, Value value, const Channels& rows, const Cha
       encoding.zero_points.push_back(zero);
     }
     for (int64_t tap = row * taps; tap < (row + 1) * taps; ++tap) {
-      for (const int64_t column : columns)
-        tensor.set(to++,
-                   is_column_needed[column] ? value.constant->get(tap * depth + column) : zero);
+      for (const ColumnRun& run : runs) {
+        if (run.is_needed) {
+          std::memcpy(&tensor.bytes()[to * width],
+                      &value.constant->bytes()[(tap * depth + run.first) * width],
+                      run.count * width);
+        }
+        for (int64_t i = 0; !run.is_needed && zero != 0 && i < run.count; ++i)
+          tensor.set(to + i, zero);
+        to += run.count;
+      }
     }
   }
   return graph.add_constant(value.name, std::move(tensor), std::move(encoding));
@@ -104,20 +132,29 @@ class DeadChannelRemover {
     }
   }
 
+  Channels nonzero_constants(ValueId id) const {
+    Channels channels;
+    for (int64_t channel = 0; channel < std::ssize(bounds_[id]); ++channel) {
+      const Bounds& bounds = bounds_[id][channel];
+      if (bounds.is_constant() && bounds.low != 0) channels.push_back(channel);
+    }
+    return channels;
+  }
+
   /// Whether the bias stays in its type, whichever of the constant channels go into it.
   bool can_bias_hold_constants(const Node& node) const {
     const Value& bias = graph_[node.inputs[2]];
     if (!graph_[node.output].is_quantized()) return true;
     const std::vector<Bounds>& inputs = bounds_[node.inputs[0]];
-    if (std::ranges::none_of(inputs, &Bounds::is_constant)) return true;
+    const Channels constants = nonzero_constants(node.inputs[0]);
     WeightRows weights(graph_, node);
-    for (int64_t row = 0; row < bias.size(); ++row) {
+    for (int64_t row = 0; row < bias.size() && !constants.empty(); ++row) {
       if (!is_needed_[node.output][row]) continue;
       double reach = std::abs(bias.constant->get(row));
       const std::span<const double> values = weights.row(row);
-      for (size_t i = 0; i < values.size(); ++i) {
-        const Bounds& input = inputs[i % inputs.size()];
-        if (input.is_constant()) reach += std::abs(values[i] * input.low);
+      for (size_t tap = 0; tap < values.size(); tap += inputs.size()) {
+        for (const int64_t channel : constants)
+          reach += std::abs(values[tap + channel] * inputs[channel].low);
       }
       if (reach > INT32_MAX) return false;
     }
@@ -181,14 +218,16 @@ class DeadChannelRemover {
     const std::vector<double> values = reals_of(*bias.constant, bias.encoding);
     Tensor tensor(graph_[node.output].is_quantized() ? DType::kInt32 : DType::kFloat32,
                   {std::ssize(rows)});
+    Channels folded = folds ? nonzero_constants(input) : Channels();
+    std::erase_if(folded, [&](int64_t channel) { return is_needed_[input][channel]; });
     WeightRows weights(graph_, node);
     for (int64_t i = 0; i < tensor.size(); ++i) {
       double sum = values[rows[i]];
-      const std::span<const double> row = folds ? weights.row(rows[i]) : std::span<double>();
-      for (size_t j = 0; j < row.size(); ++j) {
-        const size_t channel = j % weights.depth();
-        const Bounds& bounds = bounds_[input][channel];
-        if (!is_needed_[input][channel] && bounds.is_constant()) sum += row[j] * bounds.low;
+      const std::span<const double> row =
+          folded.empty() ? std::span<double>() : weights.row(rows[i]);
+      for (size_t tap = 0; tap < row.size(); tap += weights.depth()) {
+        for (const int64_t channel : folded)
+          sum += row[tap + channel] * bounds_[input][channel].low;
       }
       tensor.set(i, sum);
     }

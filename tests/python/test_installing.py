@@ -36,4 +36,4 @@ def test_missing_dependencies_are_named_with_their_command(root, tmp_path):
     command = ["cmake", root, "-B", tmp_path, "-GNinja", *hidden]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode != 0
-    assert "sudo apt-get install libarchive-dev libcli11-dev" in result.stderr
+    assert "sudo apt-get install libarchive-dev libbz2-dev libcli11-dev" in result.stderr

@@ -226,8 +226,10 @@ Graph import_model(const ModelProto& model) {
   const bool is_free =
       !inputs.empty() && std::all_of(inputs.begin(), inputs.end(),
                                      [](const auto* info) { return has_free_first_size(*info); });
+  TransposedConstants transposes;
   const auto import = [&](int64_t batch) {
     Builder builder(is_free);
+    if (is_free) builder.transposes = &transposes;
     GraphImport(builder, model, model.opset, batch).add_model();
     Graph graph = std::move(builder).finish();
     graph.metadata = model.metadata;

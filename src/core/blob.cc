@@ -1,4 +1,4 @@
-#include "data/blob.h"
+#include "core/blob.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -13,7 +13,7 @@
 
 #include "core/error.h"
 
-namespace dunnock::data {
+namespace dunnock {
 namespace {
 
 /// The most that the system maps for one touch.
@@ -49,18 +49,19 @@ class RecentChunks {
 
 }  // namespace
 
-Blob Blob::map(const std::filesystem::path& path) {
+Blob Blob::map(const std::filesystem::path& path, uintmax_t most_bytes) {
   std::error_code error;
   const size_t size = std::filesystem::file_size(path, error);
   if (error) refuse("cannot be read: {}", error.message());
+  if (size > most_bytes) refuse("has {} bytes, and the limit is {}", size, most_bytes);
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) refuse("cannot be read: {}", std::strerror(errno));
   const auto close_file = [](const int* descriptor) { close(*descriptor); };
   const std::unique_ptr<const int, decltype(close_file)> closer(&file);
-  return map(file, size);
+  return map_descriptor(file, size);
 }
 
-Blob Blob::map(int descriptor, size_t size) {
+Blob Blob::map_descriptor(int descriptor, size_t size) {
   if (size == 0) return {};
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (start == MAP_FAILED) refuse("cannot be read: {}", std::strerror(errno));
@@ -77,4 +78,4 @@ void Blob::mark_read(std::string_view read) const {
   }
 }
 
-}  // namespace dunnock::data
+}  // namespace dunnock

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
 
-namespace dunnock::data {
+namespace dunnock {
 
 /// Bytes, and whatever keeps them alive. Copies share them.
 struct Blob {
@@ -15,8 +16,8 @@ struct Blob {
   std::string_view mapping;
 
   /// Maps a file, so that only the parts that are read take memory. A refusal does not name it.
-  static Blob map(const std::filesystem::path& path);
-  static Blob map(int descriptor, size_t size);
+  static Blob map(const std::filesystem::path& path, uintmax_t most_bytes = UINTMAX_MAX);
+  static Blob map_descriptor(int descriptor, size_t size);
 
   Blob part(size_t first, size_t size = std::string_view::npos) const {
     return {bytes.substr(first, size), owner, mapping};
@@ -27,4 +28,4 @@ struct Blob {
   void mark_read(std::string_view read) const;
 };
 
-}  // namespace dunnock::data
+}  // namespace dunnock
