@@ -5,7 +5,7 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(shell getconf _N
 # The sanitizers of g++ 12 fail to start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo bench bench-python lint clean test test-programs test-native test-python \
+.PHONY: all demo bench bench-python scoreboard lint clean test test-programs test-native test-python \
   test-asan test-tsan test-aarch64
 
 all: build/build.ninja
@@ -19,6 +19,9 @@ bench: all install-bench
 
 bench-python: test-programs
 	PYTHONPATH=build/python $(PYTHON) bench/from_python.py
+
+scoreboard: test-programs install-scoreboard
+	$(PYTHON) bench/scoreboard.py $(ARGS)
 
 test: test-native test-python test-asan test-tsan
 # An Arm machine has run the NEON kernels already.
@@ -62,5 +65,6 @@ build-aarch64/build.ninja: | install-aarch64
 build-%/build.ninja: | install-build install-test
 	cmake --preset $* --log-level=WARNING
 
-install-build install-demo install-bench install-test install-aarch64 install-lint: install-%:
+install-build install-demo install-bench install-scoreboard install-test install-aarch64 \
+  install-lint: install-%:
 	@scripts/install $*

@@ -5,21 +5,21 @@ import json
 import platform
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
+import avx2
 import numpy as np
 import onnx
 from onnx_forms import inputs_of, shape_of, with_static_shapes
 from peers import PEERS, Job, Ready, Tensors, settings
+from program import ROOT, SHARED, output_of
 
-ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_MODELS = ["backbones/*.onnx", "mlperf-tiny/*.int8.tflite", "mlperf-tiny/*.f32.tflite"]
 
 # Limits on an output's distance from dunnock's, relative to its length. Runtimes round int8 layers
@@ -51,12 +51,7 @@ class Row:
 
 
 def dunnock(options: argparse.Namespace, *arguments: object) -> str:
-    command = [options.program, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        print(result.stderr, end="", file=sys.stderr)
-        sys.exit(result.returncode)
-    return result.stdout
+    return output_of(options.program, *arguments)
 
 
 def random_inputs(model: onnx.ModelProto) -> Tensors:
@@ -64,7 +59,8 @@ def random_inputs(model: onnx.ModelProto) -> Tensors:
     inputs = {}
     for value in inputs_of(model.graph):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize == 1 else (-1, 1)
+        are_codes = dtype in (np.int8, np.uint8)
+        low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if are_codes else (-1, 1)
         inputs[value.name] = random.uniform(low, high, shape_of(value)).astype(dtype)
     return inputs
 
@@ -102,11 +98,14 @@ def median_over(run: Callable[[], float], seconds: float) -> float:
     return statistics.median(times)
 
 
-def load_peers(job: Job, expected: Tensors) -> list[tuple[Entry, Ready | None]]:
+def load_peers(job: Job, expected: Tensors, is_avx2: bool) -> list[tuple[Entry, Ready | None]]:
     tolerance = QUANTIZED_TOLERANCE if job.is_quantized else FLOAT_TOLERANCE
-    loaded = []
+    loaded: list[tuple[Entry, Ready | None]] = []
     for runtime, setting, load in settings(job):
         entry = Entry(runtime, setting)
+        if is_avx2 and runtime != PEERS["openvino"] and not avx2.can_hide_instructions():
+            loaded.append((replace(entry, problem="it cannot be held to AVX2 here"), None))
+            continue
         try:
             ready = load()
             entry.distance = distance(ready.outputs, expected)
@@ -119,10 +118,11 @@ def load_peers(job: Job, expected: Tensors) -> list[tuple[Entry, Ready | None]]:
 
 
 def compare(options: argparse.Namespace, path: Path) -> Row:
-    peers = load_peers(*prepare(options, path))
+    peers = load_peers(*prepare(options, path), options.avx2)
     ours = Entry("dunnock", "default")
+    flags = ["--threads", options.threads, "--seconds", options.seconds, "--json"]
+    flags += ["--isa", "avx2"] if options.avx2 else []
     for _ in range(options.rounds):
-        flags = ["--threads", options.threads, "--seconds", options.seconds, "--json"]
         ours.rounds_us.append(json.loads(dunnock(options, "bench", path, *flags))["median_us"])
         for entry, ready in peers:
             if ready:
@@ -143,6 +143,19 @@ def processor() -> str:
     return f"{match[3]} (family {match[1]}, model {match[2]})" if match else platform.machine()
 
 
+def versions(options: argparse.Namespace) -> dict[str, str]:
+    ours = {"dunnock": dunnock(options, "--version").split()[-1]}
+    return ours | {name: version(package) for package, name in PEERS.items()}
+
+
+def problems(row: Row) -> list[str]:
+    return [
+        f"Not timed: {row.model} in {entry.runtime} ({entry.setting}): {entry.problem}"
+        for entry in row.entries
+        if entry.problem
+    ]
+
+
 def print_table(rows: list[Row], versions: dict[str, str], options: argparse.Namespace) -> None:
     print(f"| model | {' | '.join(versions)} | fastest peer / dunnock |")
     print(f"|---|{'--:|' * (len(versions) + 1)}")
@@ -156,12 +169,12 @@ def print_table(rows: list[Row], versions: dict[str, str], options: argparse.Nam
     print(f"Threads: {options.threads}. Processor: {processor()}.")
     print(", ".join(f"{name} {number}" for name, number in versions.items()) + ".")
     for row in rows:
-        for entry in (entry for entry in row.entries if entry.problem):
-            print(f"\nNot timed: {row.model} in {entry.runtime} ({entry.setting}): {entry.problem}")
+        for problem in problems(row):
+            print(f"\n{problem}")
 
 
 def default_models() -> list[Path]:
-    folder = ROOT.parent / "shared" / "models"
+    folder = SHARED / "models"
     found = [path for pattern in DEFAULT_MODELS for path in sorted(folder.glob(pattern))]
     return found or [ROOT / "examples" / "fashion" / "clothes.onnx"]
 
@@ -174,6 +187,7 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, help="turns that each runtime takes (default: 7)")
     add("--seconds", type=float, help="length of a turn (default: 0.2)")
     add("--quick", action="store_true", help="3 rounds of 0.03 s")
+    add("--avx2", action="store_true", help="hold every runtime to AVX2")
     add("--json", action="store_true", help="print every setting's rounds as one JSON object")
     add("--program", type=Path, default=ROOT / "build" / "dunnock", help="the dunnock to time")
     options = parser.parse_args()
@@ -186,17 +200,18 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    versions = {"dunnock": dunnock(options, "--version").split()[-1]}
-    versions |= {name: version(package) for package, name in PEERS.items()}
+    if options.avx2:
+        avx2.restart_held()
+    numbers = versions(options)
     rows = []
     for path in options.models or default_models():
         print(f"Timing {path.name}", file=sys.stderr)
         rows.append(compare(options, path))
     if options.json:
-        setup = {"processor": processor(), "threads": options.threads, "versions": versions}
+        setup = {"processor": processor(), "threads": options.threads, "versions": numbers}
         print(json.dumps({**setup, "models": [asdict(row) for row in rows]}, indent=2))
     else:
-        print_table(rows, versions, options)
+        print_table(rows, numbers, options)
 
 
 if __name__ == "__main__":
