@@ -47,3 +47,13 @@ if sys.argv[1] == "run":
     table = compare(root, skewed, root / "examples/fashion/clothes.onnx")
     assert "| - | - | - | - |" in table
     assert table.count("its outputs differ from dunnock's") == 3
+
+
+def test_the_scoreboard_holds_a_ratio_to_its_target(root, dunnock, shared):
+    command = [sys.executable, root / "bench/scoreboard.py", "--program", dunnock.path]
+    command += ["--only", "speed", "--models", "kws", "--rounds", "1", "--seconds", "0.001"]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    cells = next(line for line in lines if line.startswith("| kws")).split("|")[2:8]
+    ours, *theirs, ratio, target = (float(cell.strip(" *").replace(",", "")) for cell in cells)
+    assert ratio == pytest.approx(min(theirs) / ours, rel=0.05)
+    assert ("**" in cells[4]) == (ratio < target)
