@@ -12,3 +12,5 @@ dunnock_floor(formats dunnock_graph)
 target_sources(dunnock_formats PRIVATE ${generated}/schema_generated.h)
 target_include_directories(dunnock_formats SYSTEM PRIVATE
   ${generated} ${PROTOZERO_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})
+# Otherwise FlexBuffers needs a compiled library, to parse numbers from text.
+target_compile_definitions(dunnock_formats PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
