@@ -17,8 +17,11 @@ bool takes_any_arrangement(const Planner& planner, ValueId id) {
   return std::all_of(planner.uses.readers[id].begin(), planner.uses.readers[id].end(),
                      [&](int reader) {
                        const Node& node = graph.nodes[reader];
-                       if (node.is<Binary>())
-                         return graph[node.inputs[0]].shape == graph[node.inputs[1]].shape;
+                       if (node.is<Binary>()) {
+                         const ValueId other = node.inputs[node.inputs[0] == id ? 1 : 0];
+                         return graph[other].shape == graph[id].shape &&
+                                (!planner.has(other) || planner.is_half_blocked(other));
+                       }
                        return node.is<Conv>() && node.as<Conv>()->groups == 1;
                      });
 }

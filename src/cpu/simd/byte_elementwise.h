@@ -104,10 +104,17 @@ HWY_INLINE void quantize_by(const float* input, uint8_t* output, int64_t count, 
     const Floats bounded = hn::IfThenElse(hn::Gt(steps, floor), steps, floor);
     return hn::Sub(hn::BitCast(kInts, hn::Add(bounded, rounder)), origin);
   };
-  convert_exactly(input, output, count, [&](const float* from, uint8_t* to) {
+  const auto convert = [&](const float* from, uint8_t* to) {
     store(pack(byte(from), byte(from + kLanes), byte(from + 2 * kLanes), byte(from + 3 * kLanes)),
           to);
-  });
+  };
+  // The caller's floats may lie anywhere, and loads across cache lines take twice as long.
+  int64_t head = 0;
+  if (count >= 2 * kVectorBytes) {
+    convert(input, output);
+    head = kVectorBytes - reinterpret_cast<uintptr_t>(input) % kVectorBytes / sizeof(float);
+  }
+  convert_exactly(input + head, output + head, count - head, convert);
 }
 
 inline void quantize(const float* input, uint8_t* output, int64_t count, const Quantizing& form) {
