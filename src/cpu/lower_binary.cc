@@ -205,6 +205,7 @@ bool lower_binary(Planner& planner, int index) {
   const Stored b = read(node.inputs[1]);
   const Stored output = planner.create(node.output, arrangement);
   const int64_t step = planner.kernels.lanes * output.element_bytes;
+  const bool by_pixels = planner.divides_by_pixels(output);
   const int64_t vectors = ceil_div(output.pixels * output.pixel_bytes(), step);
   const auto run = [=, kernel = value.is_quantized()
                                     ? byte_pair_kernel(planner, node)
@@ -212,11 +213,16 @@ bool lower_binary(Planner& planner, int index) {
     if (output.pixels == 1)
       return kernel(
           {work[a.buffer], work[b.buffer], step, step, work[output.buffer], output.blocks()});
-    const auto [first, end] = work.share(output.blocks());
-    for (int64_t block = first; block < end; ++block) {
-      kernel({work[a.buffer] + block * a.block_bytes, work[b.buffer] + block * b.block_bytes,
-              a.pixels == 1 ? 0 : step, b.pixels == 1 ? 0 : step,
-              work[output.buffer] + block * output.block_bytes, vectors});
+    // Kernels write whole groups of vectors.
+    const Region part = work.region(output.blocks(), ceil_div(vectors, kPixelGroup), by_pixels);
+    const int64_t first = part.first * kPixelGroup;
+    const int64_t a_step = a.pixels == 1 ? 0 : step;
+    const int64_t b_step = b.pixels == 1 ? 0 : step;
+    for (int64_t block = part.first_block; block < part.end_block; ++block) {
+      kernel({work[a.buffer] + block * a.block_bytes + first * a_step,
+              work[b.buffer] + block * b.block_bytes + first * b_step, a_step, b_step,
+              work[output.buffer] + block * output.block_bytes + first * step,
+              std::min(vectors, part.end * kPixelGroup) - first});
     }
   };
   planner.add({{"elementwise"},

@@ -88,12 +88,15 @@ struct FusedLayers {
 void lower_depthwise(Planner& planner, const Stage& stage) {
   const Stored input = planner.read(stage.input, Arrangement::kBlocked);
   const PackedDepthwise packed(planner, stage);
+  const bool by_pixels = planner.divides_by_pixels(packed.output);
   const auto run = [=, samples = stage.layer.input.batch](const Work& work) {
-    const auto [first, end] = work.share(input.blocks());
-    const int64_t together = packed.activation ? 1 : end - first;
+    const Region part = work.region(input.blocks(), packed.whole.end_row, by_pixels);
+    const int64_t together = packed.activation ? 1 : part.end_block - part.first_block;
     for (int64_t sample = 0; sample < samples; ++sample) {
-      for (int64_t block = first; block < end; block += together) {
+      for (int64_t block = part.first_block; block < part.end_block; block += together) {
         DepthwiseCall call = packed.call_for(work, block, together, sample);
+        call.first_row = static_cast<int32_t>(part.first);
+        call.end_row = static_cast<int32_t>(part.end);
         call.input = work[input.buffer] + block * input.block_bytes +
                      sample * call.input_height * call.input_width * input.pixel_bytes();
         call.input_block_bytes = input.block_bytes;
@@ -130,8 +133,7 @@ void lower_with_depthwise(Planner& planner, const Stage& stage, const Stage& nex
       {planner, stage, blocks}, {planner, next}, static_cast<int32_t>(rows),
       band_bytes(rows),         thread_bytes,    planner.scratch(threads * thread_bytes)};
   const auto panels = std::ssize(fused.first.panels);
-  // Threads split the rows where that repeats little work at the seams, and else the panels.
-  const int64_t strips = std::min<int64_t>(threads, ceil_div<int64_t>(height, 14));
+  const int64_t strips = planner.divides_by_pixels(fused.second.output) ? threads : 1;
   const auto run = [=](const Work& work) {
     work.for_each_part(strips, panels, [&](int64_t strip, int64_t panel) {
       const auto row = [&](int64_t seam) {

@@ -61,11 +61,9 @@ void lower_conv(Planner& planner, const Stage& stage) {
   const auto panels = std::ssize(packed.panels);
   int64_t chunks = ceil_div(packed.source.bytes(), kChunkBytes);
   if (stage.activation) chunks = std::max(chunks, ceil_div(pixels, kActivatedChunkPixels));
-  if (threads > 1) {
-    chunks = round_up(std::max(chunks, ceil_div<int64_t>(4 * threads, panels)),
-                      pixels >= 64 * threads ? threads : 1);
-  }
-  const int64_t chunk_pixels = round_up(ceil_div(pixels, chunks), kEvenRun);
+  if (threads > 1 && planner.divides_by_pixels(output)) chunks = round_up(chunks, threads);
+  const int64_t chunk_pixels =
+      round_up(ceil_div(pixels, chunks), packed.rows_are_even_runs ? kEvenRun : 2 * kPixelGroup);
   chunks = ceil_div(pixels, chunk_pixels);
   const auto run = [=](const Work& work) {
     work.for_each_part(chunks, panels, [&](int64_t chunk, int64_t index) {

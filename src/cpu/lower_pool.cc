@@ -49,13 +49,17 @@ bool lower_window(Planner& planner, int index, Reduction reduction, const Window
                        window.x.dilation * input.pixel_bytes(),
                        planner.constants().keep(epilogues)};
   const Kernels& kernels = planner.kernels;
+  const bool by_pixels = planner.divides_by_pixels(output);
   const auto run = [=, kernel = input.element_bytes == 1 ? kernels.bytes.pool
                                                          : kernels.floats.pool](const Work& work) {
     PoolCall call = whole;
-    const auto [first, end] = work.share(input.blocks());
-    for (int64_t block = first; block < end; ++block) {
+    const Region part = work.region(output.blocks(), output.pixels, by_pixels);
+    call.windows += part.first;
+    call.pixels = part.end - part.first;
+    for (int64_t block = part.first_block; block < part.end_block; ++block) {
       call.input = work[input.buffer] + block * input.block_bytes;
-      call.output = work[output.buffer] + block * output.block_bytes;
+      call.output =
+          work[output.buffer] + block * output.block_bytes + part.first * output.pixel_bytes();
       kernel(call);
     }
   };

@@ -103,6 +103,12 @@ bool gains_from_winograd(const Kernels& kernels, const Layer& layer, int64_t til
          pairs <= (tiles >= 32 ? 128 * 128 : 64 * 64) && has_small_sums(layer);
 }
 
+struct Chunk {
+  int64_t sample;
+  int64_t first_tile;
+  int64_t tiles;
+};
+
 struct Winograd {
   const Kernels* kernels;
   const ElementKernels* transforms;
@@ -132,11 +138,11 @@ struct Winograd {
   }
   int64_t thread_bytes() const { return kPoints * (input_point_bytes + sum_point_bytes); }
 
-  WinogradCall call_for(int64_t chunk, const ImageShape& image, std::byte* points,
+  WinogradCall call_for(const Chunk& chunk, const ImageShape& image, std::byte* points,
                         int64_t point_bytes) const {
     WinogradCall call = whole;
-    call.first_tile = static_cast<int32_t>(chunk * chunk_tiles);
-    call.tiles = std::min<int32_t>(chunk_tiles, whole.tiles - call.first_tile);
+    call.first_tile = static_cast<int32_t>(chunk.first_tile);
+    call.tiles = static_cast<int32_t>(chunk.tiles);
     call.points = points;
     call.point_bytes = point_bytes;
     call.height = static_cast<int32_t>(image.height);
@@ -144,10 +150,10 @@ struct Winograd {
     return call;
   }
 
-  void spread(const Work& work, int64_t sample, int64_t chunk) const {
+  void spread(const Work& work, const Chunk& chunk) const {
     WinogradCall call = call_for(chunk, input_shape, work[scratch] + work.thread * thread_bytes(),
                                  input_point_bytes);
-    call.image = work[input.buffer] + sample * call.height * call.width * input.pixel_bytes();
+    call.image = work[input.buffer] + chunk.sample * call.height * call.width * input.pixel_bytes();
     for (int64_t block = input.blocks(); block > 0; --block) {
       transforms->winograd_spread(call);
       call.image += input.block_bytes;
@@ -155,7 +161,7 @@ struct Winograd {
     }
   }
 
-  void multiply_and_gather(const Work& work, int64_t sample, int64_t chunk, Panel panel) const {
+  void multiply_and_gather(const Work& work, const Chunk& chunk, Panel panel) const {
     std::byte* inputs = work[scratch] + work.thread * thread_bytes();
     WinogradCall call =
         call_for(chunk, output_shape, inputs + kPoints * input_point_bytes, sum_point_bytes);
@@ -172,8 +178,8 @@ struct Winograd {
       panel.weights += panel.steps * panel.blocks * vector_bytes();
     }
     for (int64_t block = panel.first_block; block < panel.first_block + panel.blocks; ++block) {
-      const int64_t at =
-          block * output.block_bytes + sample * call.height * call.width * output.pixel_bytes();
+      const int64_t at = block * output.block_bytes +
+                         chunk.sample * call.height * call.width * output.pixel_bytes();
       call.image = work[output.buffer] + at;
       call.epilogue = epilogues + block;
       call.residual = residual.buffer < 0 ? nullptr : work[residual.buffer] + at;
@@ -196,8 +202,7 @@ bool lower_winograd(Planner& planner, const Stage& stage) {
                 &stage.kernels(planner),
                 layer.input,
                 layer.output,
-                {.tiles = static_cast<int32_t>(tiles),
-                 .tiles_across = static_cast<int32_t>(tiles_across),
+                {.tiles_across = static_cast<int32_t>(tiles_across),
                  .pad_top = static_cast<int32_t>(layer.window.y.pad_before),
                  .pad_left = static_cast<int32_t>(layer.window.x.pad_before)},
                 planner.read(stage.input, Arrangement::kBlocked)};
@@ -215,19 +220,22 @@ bool lower_winograd(Planner& planner, const Stage& stage) {
   const int64_t most_tiles = weight_bytes <= 1 << 18 && step.output.blocks() > 1 ? 8
                              : weight_bytes <= 1 << 20                           ? 16
                                                                                  : 56;
-  step.chunk_tiles = round_up(ceil_div(tiles, ceil_div(tiles, most_tiles)), kPixelGroup);
+  const int threads = planner.threads_for(stage.vector_operations(planner) / 3);
+  const bool by_tiles = planner.divides_by_pixels(step.output);
+  const int64_t own_tiles = ceil_div<int64_t>(tiles, by_tiles ? threads : 1);
+  step.chunk_tiles = round_up(ceil_div(own_tiles, ceil_div(own_tiles, most_tiles)), kPixelGroup);
   step.input_point_bytes = step.input.blocks() * step.input_block_bytes() + kVectorAlignment;
   step.sum_point_bytes =
       std::min<int64_t>(kernels.panel_blocks, step.output.blocks()) * step.sum_block_bytes() +
       kVectorAlignment;
-  const int threads = planner.threads_for(stage.vector_operations(planner) / 3);
   step.scratch = planner.scratch(threads * step.thread_bytes());
 
   const Stored points{.element_bytes = step.point_element_bytes(),
                       .block_channels = kernels.lanes,
                       .block_bytes = step.input_block_bytes()};
   step.tile_offsets = offsets_in_order(step.chunk_tiles, points.pixel_bytes(), pool);
-  step.panels = bare_panels(kernels, points, layer.depth(), step.output.blocks(), pool);
+  step.panels = bare_panels(kernels, points, layer.depth(), step.output.blocks(), pool,
+                            by_tiles ? 1 : threads);
   for (Panel& panel : step.panels) {
     const auto spread =
         layer.is_quantized ? spread_weights<int8_t, int16_t> : spread_weights<float, float>;
@@ -235,14 +243,16 @@ bool lower_winograd(Planner& planner, const Stage& stage) {
         spread(layer, panel.first_block * kernels.lanes, panel.blocks * kernels.lanes, pool);
   }
 
-  const int64_t chunks = ceil_div(tiles, step.chunk_tiles);
   const auto run = [=](const Work& work) {
-    int64_t spread = -1;
-    work.for_each_part(
-        step.input_shape.batch * chunks, std::ssize(step.panels), [&](int64_t part, int64_t panel) {
-          if (std::exchange(spread, part) != part) step.spread(work, part / chunks, part % chunks);
-          step.multiply_and_gather(work, part / chunks, part % chunks, step.panels[panel]);
-        });
+    const Region part = work.region(std::ssize(step.panels), tiles, by_tiles);
+    for (int64_t sample = 0; sample < step.input_shape.batch; ++sample) {
+      for (int64_t first = part.first; first < part.end; first += step.chunk_tiles) {
+        const Chunk chunk{sample, first, std::min(step.chunk_tiles, part.end - first)};
+        step.spread(work, chunk);
+        for (int64_t panel = part.first_block; panel < part.end_block; ++panel)
+          step.multiply_and_gather(work, chunk, step.panels[panel]);
+      }
+    }
   };
   planner.add({{"winograd"}, run, threads > 1},
               {step.input.buffer, step.scratch, step.residual.buffer, step.output.buffer});

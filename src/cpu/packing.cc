@@ -49,8 +49,9 @@ struct Layer::Word {
   int64_t whole_at = -1;
 };
 
-std::vector<Panel> even_panels(int64_t blocks, int most) {
-  const int64_t count = ceil_div(blocks, most);
+std::vector<Panel> even_panels(int64_t blocks, PanelSizes sizes) {
+  const int64_t count =
+      std::min(blocks, round_up(ceil_div(blocks, sizes.most_blocks), sizes.shares));
   std::vector<Panel> panels(count);
   for (int64_t i = 0; i < count; ++i) {
     panels[i].first_block = static_cast<int32_t>(blocks * i / count);
@@ -60,7 +61,7 @@ std::vector<Panel> even_panels(int64_t blocks, int most) {
 }
 
 std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
-                               int64_t blocks, ConstantPool& pool) {
+                               int64_t blocks, ConstantPool& pool, int shares) {
   const int64_t per_word = kWordBytes / source.element_bytes;
   const std::span<int32_t> offsets = pool.allocate<int32_t>(ceil_div(depth, per_word));
   for (int64_t step = 0; step < std::ssize(offsets); ++step)
@@ -68,7 +69,7 @@ std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int
   const float no_bias = 0;
   const Epilogue* epilogues = pool.keep(
       std::vector(kernels.panel_blocks, float_epilogue(kernels, {&no_bias, 1}, {}, pool)));
-  std::vector<Panel> panels = even_panels(blocks, kernels.panel_blocks);
+  std::vector<Panel> panels = even_panels(blocks, {kernels.panel_blocks, shares});
   for (Panel& panel : panels) {
     panel.steps = static_cast<int32_t>(offsets.size());
     panel.epilogues = epilogues;
@@ -227,7 +228,7 @@ const Epilogue* Layer::pack_epilogues(const Kernels& kernels, int64_t first_bloc
   return epilogues.data();
 }
 
-std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, int panel_blocks,
+std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, PanelSizes sizes,
                                       const Stored& source, int64_t source_width,
                                       ConstantPool& pool) const {
   const int64_t step_words =
@@ -235,7 +236,7 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, i
   const int64_t block_channels = kernels.lanes / step_words;
   const int64_t group_outputs = output.channels / groups;
   const size_t row_bytes = weights_->bytes().size() / output.channels;
-  std::vector<Panel> panels = even_panels(ceil_div(output.channels, block_channels), panel_blocks);
+  std::vector<Panel> panels = even_panels(ceil_div(output.channels, block_channels), sizes);
   std::vector<Word> panel_words;
   std::vector<uint32_t> weights;
   for (Panel& panel : panels) {

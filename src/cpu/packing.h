@@ -10,14 +10,19 @@
 
 namespace dunnock::cpu {
 
-/// Panels of at most `most` blocks. They are as even as can be, since a narrow one reuses its
-/// inputs least.
-std::vector<Panel> even_panels(int64_t blocks, int most);
+struct PanelSizes {
+  int most_blocks;
+  /// The threads that divide the panels among them.
+  int shares = 1;
+};
+
+/// They are as even as can be, since a narrow one reuses its inputs least.
+std::vector<Panel> even_panels(int64_t blocks, PanelSizes sizes);
 
 /// Panels, but for their weights, of a float or int16 product over `depth` channels of `source`,
 /// with no bias and no clamp.
 std::vector<Panel> bare_panels(const Kernels& kernels, const Stored& source, int64_t depth,
-                               int64_t blocks, ConstantPool& pool);
+                               int64_t blocks, ConstantPool& pool, int shares = 1);
 
 /// The pixel_offsets of a call that reads its pixels in order.
 const int32_t* offsets_in_order(int64_t pixels, int64_t pixel_bytes, ConstantPool& pool);
@@ -47,7 +52,7 @@ class Layer {
   bool has_depthwise_kernel() const;
 
   /// Panels over `source`, which holds the input with its padding and is `source_width` wide.
-  std::vector<Panel> pack_panels(const Kernels& kernels, Reading reading, int panel_blocks,
+  std::vector<Panel> pack_panels(const Kernels& kernels, Reading reading, PanelSizes sizes,
                                  const Stored& source, int64_t source_width,
                                  ConstantPool& pool) const;
   /// The parts of the call that are the same for every run.

@@ -46,6 +46,14 @@ struct Stored {
   bool is_plain() const { return block_channels == channels || pixels == 1; }
 };
 
+/// Some blocks, and the same pixels or rows of each.
+struct Region {
+  int64_t first_block;
+  int64_t end_block;
+  int64_t first;
+  int64_t end;
+};
+
 /// One thread's share of a step.
 struct Work {
   /// By BufferId.
@@ -57,6 +65,12 @@ struct Work {
   std::pair<int64_t, int64_t> share(int64_t parts) const {
     if (threads == 1) return {0, parts};
     return {parts * thread / threads, parts * (thread + 1) / threads};
+  }
+
+  /// This thread's region of a tensor whose blocks each have `units` pixels, vectors or rows.
+  Region region(int64_t blocks, int64_t units, bool by_pixels) const {
+    const auto [first, end] = share(by_pixels ? units : blocks);
+    return by_pixels ? Region{0, blocks, first, end} : Region{first, end, 0, units};
   }
 
   /// Calls visit(outer, inner) for this thread's share of all such pairs, in order.

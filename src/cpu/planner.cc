@@ -11,9 +11,6 @@ namespace {
 
 constexpr int kUnused = -1;
 
-/// About 25 microseconds. Below that, moving data between cores costs what a second one gains.
-constexpr int64_t kOperationsWorthSharing = 200'000;
-
 Stored with_blocks(Stored stored, int64_t block_channels) {
   stored.block_channels = std::max<int64_t>(block_channels, 1);
   stored.block_bytes = stored.pixels * stored.pixel_bytes();
@@ -39,7 +36,10 @@ void count_live_bytes(const std::vector<Lifetime>& lifetimes, std::vector<Step>&
     changes[lifetime.last + 1] -= lifetime.bytes;
   }
   int64_t bytes = 0;
-  for (size_t i = 0; i < steps.size(); ++i) steps[i].info.live_bytes = bytes += changes[i];
+  for (size_t i = 0; i < steps.size(); ++i) {
+    bytes += changes[i];
+    steps[i].info.live_bytes += bytes;
+  }
 }
 
 }  // namespace
@@ -49,6 +49,7 @@ Planner::Planner(const Graph& graph, const EngineOptions& options, std::span<con
       uses(uses_with(graph, kept)),
       kernels(kernels_for(options.isa)),
       threads(options.threads),
+      sharing(graph, threads, kernels.lanes),
       forms_(graph.values.size()),
       is_complete_(graph.nodes.size()),
       is_unlisted_(graph.nodes.size()) {
@@ -286,10 +287,6 @@ void Planner::complete(std::vector<int> nodes, const Stored& result) {
   list_nodes(std::move(nodes), result);
 }
 
-int Planner::threads_for(int64_t operations) const {
-  return operations >= kOperationsWorthSharing ? threads : 1;
-}
-
 void Planner::write_output(int index) {
   const ValueId id = graph.outputs[index];
   Stored output = arrange(graph[id], Arrangement::kPlain);
@@ -308,18 +305,24 @@ void Planner::write_output(int index) {
 Plan Planner::finish() && {
   for (int index = 0; index < std::ssize(graph.outputs); ++index) write_output(index);
 
-  std::vector<Buffer*> placed;
-  std::vector<Lifetime> lifetimes;
-  for (size_t id = 0; id < plan_.buffers.size(); ++id) {
+  // Writing where another core has just been costs as much as reading its data. Buffers of one size
+  // are divided among threads alike, so with threads only those share memory.
+  std::map<int64_t, std::vector<BufferId>> groups;
+  for (BufferId id = 0; id < std::ssize(plan_.buffers); ++id) {
     if (plan_.buffers[id].home != Buffer::kArena) continue;
     ensure(lifetimes_[id].first != kUnused, "a step uses every buffer");
-    placed.push_back(&plan_.buffers[id]);
-    lifetimes.push_back(lifetimes_[id]);
+    groups[sharing.is_spread() ? plan_.buffers[id].bytes : 0].push_back(id);
   }
-  const Arena arena = plan_arena(lifetimes, kVectorAlignment);
-  for (size_t i = 0; i < placed.size(); ++i) placed[i]->place = arena.offsets[i];
-  plan_.arena_bytes = arena.bytes;
-  count_live_bytes(lifetimes, plan_.steps);
+  for (const auto& [bytes, buffers] : groups) {
+    std::vector<Lifetime> lifetimes;
+    for (const BufferId id : buffers) lifetimes.push_back(lifetimes_[id]);
+    const Arena arena = plan_arena(lifetimes, kVectorAlignment);
+    const int64_t start = round_up(plan_.arena_bytes, kVectorAlignment);
+    for (size_t i = 0; i < buffers.size(); ++i)
+      plan_.buffers[buffers[i]].place = start + arena.offsets[i];
+    plan_.arena_bytes = start + arena.bytes;
+    count_live_bytes(lifetimes, plan_.steps);
+  }
   return std::move(plan_);
 }
 

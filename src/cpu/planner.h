@@ -9,6 +9,7 @@
 #include "cpu/copies.h"
 #include "cpu/live_layer.h"
 #include "cpu/plan.h"
+#include "cpu/sharing.h"
 #include "cpu/view.h"
 #include "schedule/arena.h"
 
@@ -28,6 +29,7 @@ class Planner {
   const Uses uses;
   const Kernels& kernels;
   const int threads;
+  const Sharing sharing;
   /// By node, the layers that training will change.
   std::map<int, LiveLayer> live_layers;
 
@@ -72,8 +74,10 @@ class Planner {
   /// Records that the last step completed these nodes, the last of which gives `result`.
   void complete(std::vector<int> nodes, const Stored& result);
 
-  /// How many threads should share work of this many vector operations: all of them, or one.
-  int threads_for(int64_t operations) const;
+  int threads_for(int64_t operations) const { return sharing.threads_for(operations); }
+  bool divides_by_pixels(const Stored& stored) const {
+    return sharing.divides_by_pixels(stored.pixels, stored.blocks());
+  }
 
   Plan finish() &&;
 

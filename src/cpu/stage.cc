@@ -49,25 +49,37 @@ Stored padded_copy(Planner& planner, const Layer& layer, const Stored& input, in
   const int64_t gap = width * pixel - row;
   const int64_t before = (layer.window.y.pad_before * width + layer.window.x.pad_before) * pixel;
   const int64_t after = height * width * pixel - before - image.height * width * pixel + gap;
-  Copies rows;
-  Copies borders;
-  for (int64_t block = 0; block < input.blocks(); ++block) {
-    for (int64_t sample = 0; sample < image.batch; ++sample) {
-      const int64_t start = block * padded.block_bytes + sample * height * width * pixel;
-      rows.push_back({block * input.block_bytes + sample * image.height * row, start + before, row,
-                      image.height, row, row + gap});
-      borders.push_back({0, start, before});
-      borders.push_back({0, start + before + row, gap, image.height - 1, 0, row + gap});
-      borders.push_back({0, start + height * width * pixel - after, after});
-    }
-  }
   const auto zero = static_cast<std::byte>(layer.input_zero_byte);
   const BufferId zeros = planner.filler({&zero, 1}, std::max({before, gap, after}));
+  const int threads = planner.threads_for(input.bytes() / 2);
+  std::vector<Copies> rows(threads);
+  std::vector<Copies> borders(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    const Region part = Work{nullptr, thread, threads}.region(input.blocks(), image.height,
+                                                              planner.divides_by_pixels(input));
+    const int64_t count = part.end - part.first;
+    const bool is_last = part.end == image.height;
+    for (int64_t block = part.first_block; count > 0 && block < part.end_block; ++block) {
+      for (int64_t sample = 0; sample < image.batch; ++sample) {
+        const int64_t start = block * padded.block_bytes + sample * height * width * pixel;
+        const int64_t first = start + before + part.first * (row + gap);
+        rows[thread].push_back(
+            {block * input.block_bytes + (sample * image.height + part.first) * row, first, row,
+             count, row, row + gap});
+        if (part.first == 0) borders[thread].push_back({0, start, before});
+        borders[thread].push_back({0, first + row, gap, is_last ? count - 1 : count, 0, row + gap});
+        if (is_last) borders[thread].push_back({0, start + height * width * pixel - after, after});
+      }
+    }
+  }
   const auto run = [=](const Work& work) {
-    run_copies(borders, work[zeros], work[padded.buffer]);
-    run_copies(rows, work[input.buffer], work[padded.buffer]);
+    const auto [first, end] = work.share(threads);
+    for (int64_t part = first; part < end; ++part) {
+      run_copies(borders[part], work[zeros], work[padded.buffer]);
+      run_copies(rows[part], work[input.buffer], work[padded.buffer]);
+    }
   };
-  planner.add({{"pad"}, run}, {input.buffer, padded.buffer});
+  planner.add({{"pad"}, run, threads > 1}, {input.buffer, padded.buffer});
   return padded;
 }
 
@@ -159,7 +171,11 @@ PackedStage::PackedStage(Planner& planner, const Stage& stage, int most_blocks, 
                                    ? most_blocks
                                    : ceil_div(layer.output.channels / layer.groups, kernels.lanes);
   const auto panel_blocks = static_cast<int>(std::min<int64_t>(most_blocks, group_blocks));
-  panels = layer.pack_panels(kernels, reading, panel_blocks, source, width, planner.constants());
+  const bool by_pixels = planner.sharing.divides_by_pixels(
+      layer.pixels(), ceil_div(layer.output.channels, kernels.lanes));
+  const int shares = by_pixels ? 1 : planner.threads_for(stage.vector_operations(planner));
+  panels = layer.pack_panels(kernels, reading, {panel_blocks, shares}, source, width,
+                             planner.constants());
 }
 
 }  // namespace dunnock::cpu

@@ -78,7 +78,7 @@ std::vector<Panel> transposed_panels(Backward& backward, const Node& node, const
   const WeightSteps steps(backward.planner.graph, node);
   const int32_t* kept_offsets = pool.keep(offsets);
   std::vector<Panel> panels =
-      even_panels(ceil_div(layer.input.channels, lanes), backward.planner.kernels.panel_blocks);
+      even_panels(ceil_div(layer.input.channels, lanes), {backward.planner.kernels.panel_blocks});
   for (Panel& panel : panels) {
     uint32_t* word = pool.allocate<uint32_t>(offsets.size() * panel.blocks * lanes).data();
     panel.steps = static_cast<int32_t>(offsets.size());
@@ -136,7 +136,7 @@ Sums term_sums(Backward& backward, const std::vector<std::vector<Term>>& terms,
   const int32_t* kept_ends = pool.keep(ends);
 
   Sums sums{.buffers = {source.buffer}};
-  for (const Panel& part : even_panels(source.blocks(), kTermBlocks)) {
+  for (const Panel& part : even_panels(source.blocks(), {kTermBlocks})) {
     const auto compute = [=, pixels = std::ssize(ends), kernel = backward.kernels.terms](
                              const Work& work, std::byte* to, int64_t block_bytes) {
       kernel({kept_terms, kept_ends, pixels, part.blocks,
