@@ -23,6 +23,9 @@ struct ConvTile {
   // The first tiles of a panel fetch the weights that lie after its own, a share each. A narrow
   // tile has no load to spare.
   static constexpr bool kPrefetches = kBlocks > 1 && kPixels > 1;
+  static HWY_INLINE const std::byte* weights_ahead(const Panel& panel, int64_t tile) {
+    return panel.weights + (tile < kBlocks ? kBlocks + tile : 0) * panel.steps * kVectorBytes;
+  }
   static HWY_INLINE typename Elements::Sum read(const std::byte* from) {
     if constexpr (kIsHalved)
       return hn::BitCast(Elements::kSums, broadcast(hn::ScalableTag<uint64_t>(), from));
@@ -150,12 +153,10 @@ struct ConvTile {
       is_usual &= epilogues[block].is_usual;
     }
 
-    const int64_t panel_bytes = int64_t{panel.steps} * kBlocks * kVectorBytes;
     for (int64_t pixel = first; pixel < end; pixel += kPixels) {
-      const int64_t fetched = (pixel - first) / kPixels * panel.steps * kVectorBytes;
-      const std::byte* ahead = panel.weights + (fetched < panel_bytes ? panel_bytes + fetched : 0);
       Results results;
-      compute(call, panel, epilogues, pixel, ahead, results);
+      compute(call, panel, epilogues, pixel, weights_ahead(panel, (pixel - first) / kPixels),
+              results);
       const int64_t at = pixel * (Elements::kPixelSize * kVectors / kPixels);
       if (!Elements::kAreBytes && call.residual != nullptr)
         add_residual(call.residual + at, call.output_block_bytes, results);

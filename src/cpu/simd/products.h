@@ -33,8 +33,9 @@ HWY_NOINLINE void product_tiles(const ProductsCall& shared_call, int64_t first, 
       DUNNOCK_UNROLL
       for (Ints& sum : block) sum = hn::Zero(kInts);
     }
-    ConvTile<PairElements, kReading, kBlocks, kPixels>::accumulate(
-        call.panel, call.input, call.pixel_offsets + pixel, call.panel.weights, sums);
+    using Tile = ConvTile<PairElements, kReading, kBlocks, kPixels>;
+    Tile::accumulate(call.panel, call.input, call.pixel_offsets + pixel,
+                     Tile::weights_ahead(call.panel, (pixel - first) / kPixels), sums);
     DUNNOCK_UNROLL
     for (int block = 0; block < kBlocks; ++block) {
       DUNNOCK_UNROLL
