@@ -76,6 +76,13 @@ void bind_model_class(nb::module_& module) {
              const std::string bytes = without_gil([&] { return model.to_onnx(); });
              return nb::bytes(bytes.data(), bytes.size());
            })
+      .def("input_types",
+           [](const Model& model) {
+             std::vector<std::string> names;
+             for (const TensorInfo& input : model.inputs())
+               names.emplace_back(name_of(input.dtype));
+             return to_python(names);
+           })
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
       .def("threads", [](const Model& model) { return model.options().threads; })

@@ -6,13 +6,26 @@
 >>> small.save("small.onnx")
 """
 
-from dunnock import reports
+import importlib
+from typing import TYPE_CHECKING
+
 from dunnock._core import VERSION as __version__
 from dunnock._core import available_isas, target_names
 from dunnock._model import Model, load
 from dunnock._options import Preprocessing
 from dunnock._torch import from_torch
 from dunnock.errors import BudgetError, CheckError, DivergenceError, Error
+
+if TYPE_CHECKING:
+    from dunnock import reports
+else:
+
+    def __getattr__(name: str) -> object:
+        """Making the reports' classes takes longer than loading and running a small model."""
+        if name != "reports":
+            raise AttributeError(f"module 'dunnock' has no attribute {name!r}")
+        return importlib.import_module("dunnock.reports")
+
 
 __all__ = [
     "BudgetError",

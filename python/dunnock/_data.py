@@ -1,8 +1,10 @@
 """The forms that data may take, as one of the library's data sets."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from dunnock import _core
 from dunnock._arrays import Array, as_data, is_array
 from dunnock._options import StrPath
 from dunnock.errors import Error
-from dunnock.reports import TensorInfo
+
+if TYPE_CHECKING:
+    from dunnock.reports import TensorInfo
 
 Data: TypeAlias = StrPath | Iterable[Any] | Any
 _PATHS = (str, os.PathLike)

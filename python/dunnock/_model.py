@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from dunnock import _core, reports
+from dunnock import _core
 from dunnock._arrays import Array, as_input, is_tensor
 from dunnock._data import Data, dataset_of
 from dunnock._options import (
@@ -26,11 +27,15 @@ from dunnock._options import (
     target_of,
     target_unless_host,
 )
-from dunnock._summary import Summary
 from dunnock.errors import CheckError, Error, in_python_terms
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from typing_extensions import Unpack
+
+    from dunnock import reports
+    from dunnock._summary import Summary
 
 _LAYERS_SHOWN = 16
 
@@ -65,18 +70,24 @@ class Model:
         if not isinstance(core, _core.Model):
             raise TypeError("a model comes from dunnock.load or dunnock.from_torch")
         self._core = core
-        self.inputs = core.inputs()
-        self.outputs = core.outputs()
         #: What `quantize`, `train` or `merge` found in making this model.
         self.report = report
-        self._input_types = [np.dtype(info.dtype) for info in self.inputs]
+        self._input_types = [np.dtype(name) for name in core.input_types()]
+
+    @cached_property
+    def inputs(self) -> tuple[reports.TensorInfo, ...]:
+        return self._core.inputs()
+
+    @cached_property
+    def outputs(self) -> tuple[reports.TensorInfo, ...]:
+        return self._core.outputs()
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """The output, or a tuple of them: tensors if the first input is one, and else arrays.
 
         Axis 0 holds the samples. No preprocessing is applied; `predict` does that.
         """
-        if named or len(inputs) != len(self.inputs):
+        if named or len(inputs) != len(self._input_types):
             inputs = self._in_order(inputs, named)
         outputs = self._core.run(list(map(as_input, inputs, self._input_types)))
         if inputs and type(inputs[0]) is not np.ndarray and is_tensor(inputs[0]):
@@ -92,7 +103,9 @@ class Model:
         **preprocessing: Unpack[Preprocessing],
     ) -> Array | tuple[Array, ...]:
         """The outputs for samples such as image files, preprocessed as the model says."""
-        samples = self._samples([data] if isinstance(data, str | Path) else data, preprocessing)
+        samples = self._samples(
+            [data] if isinstance(data, str | os.PathLike) else data, preprocessing
+        )
         outputs = _core.predict(self._core, samples, threads, progress)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -237,7 +250,7 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Writes one standard ONNX file, with the preprocessing and the classes."""
-        if Path(path).suffix.lower() != ".onnx":
+        if not os.fspath(path).lower().endswith(".onnx"):
             raise Error(f"{path}: models are saved as ONNX, so end the name in .onnx")
         self._core.save(path)
 
@@ -381,16 +394,22 @@ class Model:
 
     def summary(self) -> Summary:
         """What the model itself shows, with every layer."""
-        return Summary(self)
+        return self._summary()
 
     def __repr__(self) -> str:
-        return repr(Summary(self, _LAYERS_SHOWN))
+        return repr(self._summary(_LAYERS_SHOWN))
 
     def _repr_html_(self) -> str:
-        return Summary(self, _LAYERS_SHOWN)._repr_html_()
+        return self._summary(_LAYERS_SHOWN)._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_onnx(), self._core.threads()), {"report": self.report}
+
+    def _summary(self, *layers_shown: int) -> Summary:
+        # Like the reports that it needs, it is slow to import.
+        from dunnock._summary import Summary
+
+        return Summary(self, *layers_shown)
 
     def _in_order(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         names = [info.name for info in self.inputs]

@@ -1,13 +1,17 @@
 """Keywords that several of a model's methods take, as the library's options."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
 
 from dunnock import _core
 from dunnock._arrays import as_numpy
 from dunnock.errors import Error
-from dunnock.reports import TrainingPlan
+
+if TYPE_CHECKING:
+    from dunnock.reports import TrainingPlan
 
 StrPath: TypeAlias = str | os.PathLike[str]
 #: Bytes, or text such as "64K".
@@ -94,6 +98,6 @@ def plan_of(plan: TrainingPlan | StrPath | None) -> _core.TrainingPlan | None:
         return None
     if isinstance(plan, str | os.PathLike):
         return _core.TrainingPlan.load(plan)
-    if unknown := set(plan) - set(TrainingPlan.__annotations__):
+    if unknown := set(plan) - {"biases_from", "weights"}:
         raise Error(f"a plan has 'biases_from' and 'weights', but not {sorted(unknown)}")
     return _core.TrainingPlan(plan.get("biases_from") or "", plan.get("weights", {}))
