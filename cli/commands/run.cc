@@ -108,7 +108,7 @@ Examples:
       parse_into(inputs_.emplace_back(), text);
     };
     flags
-        .add_setter("INPUT", "", "Images, .npy, .npz, .bin or .csv files, folders or archives",
+        .add_setter("INPUT", "", "Images, .npy, .npz, .bin, .csv or .wav files, folders or archives",
                     add_input)
         .required()
         .repeats = true;

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "core/error.h"
 
@@ -71,10 +72,13 @@ Blob Blob::map_descriptor(int descriptor, size_t size) {
 
 void Blob::mark_read(std::string_view read) const {
   static RecentChunks recent;
+  // Most reads follow one in the same chunk, and need no lock.
+  thread_local const char* last = nullptr;
   if (mapping.empty()) return;
   const size_t first = read.data() - mapping.data();
   for (size_t at = first - first % kChunkBytes; at < first + read.size(); at += kChunkBytes) {
-    recent.add(*this, mapping.substr(at, kChunkBytes));
+    if (std::exchange(last, &mapping[at]) != &mapping[at])
+      recent.add(*this, mapping.substr(at, kChunkBytes));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/error.h"
+#include "core/pages.h"
 #include "core/shape.h"
 
 namespace dunnock {
@@ -59,13 +60,23 @@ void store(std::vector<std::byte>& bytes, int64_t index, T value) {
   reinterpret_cast<T*>(bytes.data())[index] = value;
 }
 
+void reserve_pages(std::vector<std::byte>& bytes, size_t size) {
+  // A run's inputs and outputs are smaller, and mostly reuse memory that is mapped already.
+  constexpr size_t kLikelyFresh = 1 << 20;
+  bytes.reserve(size);
+  if (size >= kLikelyFresh) prefault(bytes.data(), size);
+}
+
 }  // namespace
 
 std::string_view name_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].name; }
 size_t size_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].size; }
 
-Tensor::Tensor(DType dtype, Shape shape)
-    : dtype_(dtype), shape_(std::move(shape)), bytes_(element_count(shape_) * size_of(dtype)) {}
+Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
+  const size_t size = element_count(shape_) * size_of(dtype);
+  reserve_pages(bytes_, size);
+  bytes_.resize(size);
+}
 
 Tensor::Tensor(DType dtype, Shape shape, std::span<const std::byte> bytes)
     : dtype_(dtype), shape_(std::move(shape)) {
@@ -74,6 +85,7 @@ Tensor::Tensor(DType dtype, Shape shape, std::span<const std::byte> bytes)
     refuse("{}{} takes {} bytes, but there are {}", name_of(dtype), to_string(shape_), wanted,
            bytes.size());
   }
+  reserve_pages(bytes_, wanted);
   bytes_.assign(bytes.begin(), bytes.end());
 }
 

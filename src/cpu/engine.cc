@@ -2,22 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
-#include <mutex>
 
 #include "core/error.h"
-#include "cpu/runner.h"
-#include "graph/batch.h"
+#include "cpu/batch_splitter.h"
+#include "cpu/plan_cache.h"
 
 namespace dunnock::cpu {
 namespace {
-
-/// Below this, a batch is done before a second thread could help.
-constexpr int64_t kMacsWorthSharing = 4'000'000;
-/// A thread's work between two reports of progress, which takes some tens of milliseconds.
-constexpr int64_t kMacsInRound = 1'000'000'000;
-constexpr int64_t kMostSamplesInRound = 1 << 16;
-constexpr int64_t kMostRows = 64;
 
 bool equal_but_for_batch(const Shape& a, const Shape& b) {
   return !a.empty() && !b.empty() && std::equal(a.begin() + 1, a.end(), b.begin() + 1, b.end());
@@ -45,30 +36,14 @@ void fit_outputs(const Graph& graph, int64_t repeats, std::vector<Tensor>& outpu
 class Engine::Implementation {
  public:
   Implementation(Graph source, EngineOptions chosen)
-      : graph(std::move(source)),
-        options{chosen.isa, std::max(1, chosen.threads)},
-        pool(options.threads) {
+      : options{chosen.isa, std::max(1, chosen.threads)},
+        pool(options.threads),
+        plans(std::move(source), options),
+        splitter(plans, pool, options.threads) {
     kernels_for(options.isa);
-    takes_one_sample_ = std::all_of(graph.inputs.begin(), graph.inputs.end(), [&](ValueId id) {
-      return !graph[id].shape.empty() && graph[id].shape[0] == 1;
-    });
-    for (const Node& node : graph.nodes) {
-      macs_ += mac_count(graph, node);
-      has_windows_ |= node.is<Conv>() || node.is<Pool>();
-    }
   }
 
   static constexpr int64_t kOwnShapes = -1;
-
-  Compiled& compiled(int64_t batch = kOwnShapes) {
-    if (batch == 1 && takes_one_sample_) batch = kOwnShapes;
-    const std::lock_guard lock(mutex_);
-    std::unique_ptr<Compiled>& entry = plans_[batch];
-    if (!entry)
-      entry = std::make_unique<Compiled>(batch == kOwnShapes ? graph : with_batch(graph, batch),
-                                         options);
-    return *entry;
-  }
 
   /// The inputs' batch size, or kOwnShapes.
   template <typename Input>
@@ -78,7 +53,7 @@ class Engine::Implementation {
     bool are_own_shapes = true;
     for (size_t i = 0; i < inputs.size(); ++i)
       are_own_shapes &= inputs[i].shape() == graph[graph.inputs[i]].shape;
-    const bool takes_batches = takes_one_sample_ || graph.has_free_batch;
+    const bool takes_batches = plans.takes_one_sample() || graph.has_free_batch;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Value& value = graph[graph.inputs[i]];
       const Shape& shape = inputs[i].shape();
@@ -100,16 +75,18 @@ class Engine::Implementation {
   template <typename Input>
   void run(std::span<const Input> inputs, std::vector<Tensor>& outputs, const Progress& progress) {
     const int64_t batch = check_inputs(inputs);
-    if (batch != kOwnShapes && (!graph.has_free_batch || are_samples_independent()))
-      return run_in_rounds(inputs, outputs, batch, progress);
-    with_bound_runner(compiled(batch), inputs, outputs,
-                      [&](Runner& runner) { runner.run(pool, options.threads); });
+    if (batch != kOwnShapes && splitter.can_split()) {
+      fit_outputs(graph, batch, outputs);
+      return splitter.run(inputs, outputs, batch, progress);
+    }
+    with_bound_runner(batch == kOwnShapes ? plans.for_own_shapes() : plans.for_batch(batch), inputs,
+                      outputs, [&](Runner& runner) { runner.run(pool, options.threads); });
   }
 
   template <typename Input, typename Use>
   static void with_bound_runner(Compiled& whole, std::span<const Input> inputs,
                                 std::vector<Tensor>& outputs, Use&& use) {
-    fit_outputs(whole.graph, 1, outputs);
+    fit_outputs(*whole.graph, 1, outputs);
     whole.with_runner([&](Runner& runner) {
       runner.bind(inputs, outputs);
       use(runner);
@@ -121,7 +98,7 @@ class Engine::Implementation {
   void walk_steps(std::span<const Tensor> inputs, int repeats, Visit&& visit) {
     if (check_inputs(inputs) != kOwnShapes)
       refuse("a model's steps are traced and timed on inputs of its own batch size");
-    Compiled& whole = compiled();
+    Compiled& whole = plans.for_own_shapes();
     std::vector<Tensor> outputs;
     with_bound_runner(whole, inputs, outputs, [&](const Runner& runner) {
       for (int repeat = 0; repeat < repeats; ++repeat) {
@@ -131,68 +108,11 @@ class Engine::Implementation {
     });
   }
 
-  const Graph graph;
   const EngineOptions options;
   ThreadPool pool;
-
- private:
-  bool are_samples_independent() {
-    std::call_once(independence_found_,
-                   [&] { are_independent_ = takes_one_sample_ && has_independent_samples(graph); });
-    return are_independent_;
-  }
-
-  /// Images go one at a time, which keeps each in the cache. Rows go in dozens, so that they share
-  /// the loading of weights; only a few sizes occur, since each is a plan with its own copy of
-  /// those.
-  int64_t piece_size(int64_t samples_left) {
-    if (has_windows_ || !are_samples_independent()) return 1;
-    return samples_left >= kMostRows ? kMostRows : samples_left >= 8 ? 8 : 1;
-  }
-
-  template <typename Input>
-  void run_in_rounds(std::span<const Input> inputs, std::vector<Tensor>& outputs, int64_t batch,
-                     const Progress& progress) {
-    fit_outputs(graph, batch, outputs);
-    const int64_t samples_each = std::min(kMacsInRound / (macs_ + 1), kMostSamplesInRound);
-    const int64_t round = options.threads * kMostRows * (1 + samples_each / kMostRows);
-    for (int64_t start = 0; start < batch; start += round) {
-      if (start > 0 && progress) progress("running", start, batch);
-      run_in_pieces(inputs, outputs, batch, start, std::min(round, batch - start));
-    }
-  }
-
-  /// Runs `count` samples of the batch, from `start` on.
-  template <typename Input>
-  void run_in_pieces(std::span<const Input> inputs, std::vector<Tensor>& outputs, int64_t batch,
-                     int64_t start, int64_t count) {
-    const bool is_worth_sharing = macs_ * count >= kMacsWorthSharing;
-    const auto shares =
-        static_cast<int>(is_worth_sharing ? std::min<int64_t>(options.threads, count) : 1);
-    const auto run_share = [&](int share) {
-      const int64_t end = start + count * (share + 1) / shares;
-      int64_t first = start + count * share / shares;
-      while (first < end) {
-        const int64_t size = piece_size(end - first);
-        compiled(size).with_runner([&](Runner& runner) {
-          for (; first + size <= end; first += size) {
-            runner.bind(inputs, outputs, first, batch);
-            runner.run(pool, 1);
-          }
-        });
-      }
-    };
-    shares > 1 ? pool.for_each(shares, run_share) : run_share(0);
-  }
-
-  bool takes_one_sample_ = false;
-  bool has_windows_ = false;
-  int64_t macs_ = 0;
-  std::once_flag independence_found_;
-  bool are_independent_ = false;
-
-  std::mutex mutex_;
-  std::map<int64_t, std::unique_ptr<Compiled>> plans_;
+  PlanCache plans;
+  const Graph& graph = plans.graph();
+  BatchSplitter splitter;
 };
 
 Engine::Engine(Graph graph, EngineOptions options)
@@ -219,17 +139,20 @@ std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
   return outputs;
 }
 
-int64_t Engine::arena_bytes() const { return implementation_->compiled().plan.arena_bytes; }
+int64_t Engine::arena_bytes() const {
+  return implementation_->plans.for_own_shapes().plan.arena_bytes;
+}
 
 std::vector<StepInfo> Engine::steps() const {
   std::vector<StepInfo> steps;
-  for (const Step& step : implementation_->compiled().plan.steps) steps.push_back(step.info);
+  for (const Step& step : implementation_->plans.for_own_shapes().plan.steps)
+    steps.push_back(step.info);
   return steps;
 }
 
 std::vector<double> Engine::time_steps(std::span<const Tensor> inputs, int repeats) const {
   using Clock = std::chrono::steady_clock;
-  std::vector<std::vector<double>> times(implementation_->compiled().plan.steps.size());
+  std::vector<std::vector<double>> times(implementation_->plans.for_own_shapes().plan.steps.size());
   implementation_->walk_steps(
       inputs, std::max(1, repeats), [&](size_t index, const Step& step, const Runner& runner) {
         const Clock::time_point start = Clock::now();

@@ -251,18 +251,18 @@ std::vector<Panel> Layer::pack_panels(const Kernels& kernels, Reading reading, P
     }
 
     weights.assign(ceil_div(std::ssize(panel_words), step_words) * rounds_ * width, 0);
-    for (int64_t channel = first; channel < end; ++channel) {
-      const int64_t group = reading == Reading::kLanes ? first : channel / group_outputs;
-      const std::byte* row = &weights_->bytes()[channel * row_bytes];
-      for (size_t i = 0; i < panel_words.size(); ++i) {
-        const Word& word = panel_words[i];
-        uint32_t* to =
-            &weights[(step_words == 1 ? i * rounds_ * width : i / 2 * rounds_ * width + i % 2) +
-                     (channel - first) * step_words];
-        if (word.whole_at >= 0) {
-          std::memcpy(to, row + word.whole_at, kWordBytes);
-          continue;
-        }
+    for (size_t i = 0; i < panel_words.size(); ++i) {
+      const Word& word = panel_words[i];
+      uint32_t* to =
+          &weights[step_words == 1 ? i * rounds_ * width : i / 2 * rounds_ * width + i % 2];
+      if (word.whole_at >= 0) {
+        const std::byte* from = &weights_->bytes()[first * row_bytes + word.whole_at];
+        for (int64_t lane = 0; lane < end - first; ++lane)
+          std::memcpy(to + lane * step_words, from + lane * row_bytes, kWordBytes);
+        continue;
+      }
+      for (int64_t channel = first; channel < end; ++channel, to += step_words) {
+        const int64_t group = reading == Reading::kLanes ? first : channel / group_outputs;
         for (int round = 0; round < rounds_; ++round)
           to[round * width] = word_weights(word, channel, group, round);
       }

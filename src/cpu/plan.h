@@ -9,6 +9,7 @@
 
 #include "cpu/engine.h"
 #include "cpu/kernels.h"
+#include "core/pages.h"
 
 namespace dunnock::cpu {
 
@@ -108,6 +109,7 @@ class ConstantPool {
   template <typename T>
   std::span<T> allocate(size_t count) {
     auto* items = static_cast<T*>(memory_->allocate(count * sizeof(T), kVectorAlignment));
+    prefault(items, count * sizeof(T));
     std::uninitialized_value_construct_n(items, count);
     return {items, count};
   }

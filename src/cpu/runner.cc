@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/pages.h"
+
 namespace dunnock::cpu {
 namespace {
 
@@ -30,6 +32,7 @@ Runner::Runner(const Plan& plan) : plan_(plan) {
 
 std::byte* Runner::allocate(int64_t bytes) {
   void* memory = operator new (bytes, std::align_val_t{kVectorAlignment});
+  prefault(memory, bytes);
   return memory_.emplace_back(static_cast<std::byte*>(std::memset(memory, 0, bytes))).get();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -46,35 +45,6 @@ class Runner {
   std::vector<std::byte*> addresses_;
   /// The buffers that are inputs and outputs.
   std::vector<BufferId> edges_;
-};
-
-/// A plan for one batch size, and runners for it that are not in use.
-class Compiled {
- public:
-  Compiled(Graph graph, const EngineOptions& options)
-      : graph(std::move(graph)), plan(compile(this->graph, options)) {}
-
-  template <typename Use>
-  void with_runner(Use&& use) {
-    std::unique_lock lock(mutex_);
-    std::unique_ptr<Runner> runner;
-    if (!idle_.empty()) {
-      runner = std::move(idle_.back());
-      idle_.pop_back();
-    }
-    lock.unlock();
-    if (!runner) runner = std::make_unique<Runner>(plan);
-    use(*runner);
-    lock.lock();
-    idle_.push_back(std::move(runner));
-  }
-
-  const Graph graph;
-  const Plan plan;
-
- private:
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Runner>> idle_;
 };
 
 }  // namespace dunnock::cpu

@@ -145,7 +145,8 @@ Labels labels_in(const Array& y, int64_t count) {
     if (is_one_hot && (hot == row.end() || std::ranges::count(row, 0.0) != width - 1)) return {};
     const double label = is_one_hot ? static_cast<double>(hot - row.begin()) : row[0];
     if (label != std::floor(label)) return {};
-    labels.add(fmt::format("{:.0f}", label));
+    labels.add(std::abs(label) < 1e15 ? std::to_string(std::llround(label))
+                                      : fmt::format("{:.0f}", label));
   }
   return labels;
 }
@@ -203,7 +204,7 @@ Source source_of_named(const File& file, const Arrays& arrays, const std::string
 
   // A folder may have more files than can stay mapped, so only what is slow to open stays open.
   File opened = file;
-  if (file.kind == FileKind::kNpz && source.count > 1) {
+  if ((file.kind == FileKind::kNpz || file.contents) && source.count > 1) {
     opened.arrays = std::make_shared<const Arrays>(arrays);
   }
   if (y && !arrays.at(*y).is_text() && source.count > 0) {
@@ -213,9 +214,13 @@ Source source_of_named(const File& file, const Arrays& arrays, const std::string
     };
   }
   source.read = [opened, keys, cuts](int64_t index) {
-    Arrays held = arrays_in(opened);
+    const Arrays reopened = opened.arrays ? Arrays() : arrays_in(opened);
+    const Arrays& held = opened.arrays ? *opened.arrays : reopened;
     std::vector<Tensor> inputs(keys.size());
-    for (size_t i = 0; i < keys.size(); ++i) inputs[i] = cuts[i].read(held[keys[i]], index);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (!held.contains(keys[i])) refuse("has changed since it was opened");
+      inputs[i] = cuts[i].read(held.at(keys[i]), index);
+    }
     return inputs;
   };
   return source;

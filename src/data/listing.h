@@ -24,7 +24,7 @@ struct File {
   Part part = Part::kUnsplit;
   /// Its class folder, if it has one.
   std::string label;
-  /// Set for a file in an archive.
+  /// Set for a file that is in an archive, or is kept open.
   std::optional<Blob> contents;
   /// Set for tensors from memory, which stand for an .npz.
   std::shared_ptr<const std::map<std::string, Array>> arrays;

@@ -67,9 +67,14 @@ void Samples::Contents::open(const Dataset::Contents& dataset) {
       std::ranges::none_of(files, is_npz)) {
     return open_one_file_an_input(files);
   }
-  for (const data::File& file : files) {
-    std::vector<data::Source> found =
-        within(file.name, [&] { return sources_of(file, feeders, preprocessing, numbers); });
+  // Mapping a file takes longer than reading a small sample, but only so many can stay mapped.
+  constexpr size_t kMostKeptOpen = 1000;
+  for (data::File file : files) {
+    std::vector<data::Source> found = within(file.name, [&] {
+      if (files.size() <= kMostKeptOpen && file.kind != data::FileKind::kImage && !file.arrays)
+        file.contents = file.load();
+      return sources_of(file, feeders, preprocessing, numbers);
+    });
     std::ranges::move(found, std::back_inserter(sources));
   }
 }
@@ -171,7 +176,12 @@ Samples::Samples(const Dataset& data, std::vector<TensorInfo> inputs, Preprocess
 
 std::vector<Tensor> Samples::read(int64_t index) const {
   const Contents::Item& item = contents_->items[chosen_.at(index)];
-  return within(name(index), [&] { return item.source->read(item.index); });
+  // Not within(), since making the name takes longer than reading a small sample.
+  try {
+    return item.source->read(item.index);
+  } catch (const Error& error) {
+    refuse("{}: {}", name(index), error.what());
+  }
 }
 
 std::string Samples::name(int64_t index) const {

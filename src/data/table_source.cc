@@ -72,6 +72,16 @@ std::vector<std::string> titles_of(const Table& table, const std::vector<int64_t
   return titles;
 }
 
+/// A column may be missing from the features because its numbers are written in a strange way.
+std::string remark_on_words(const Table& table, std::optional<int64_t> label) {
+  std::vector<int64_t> columns;
+  for (int64_t column = 0; column < table.columns(); ++column) {
+    if (!table.is_numeric(column) && column != label) columns.push_back(column);
+  }
+  return columns.empty() ? ""
+                         : ". Most cells are not numbers in " + listed(titles_of(table, columns));
+}
+
 /// Whether the titles would lead back to these columns in a file that orders them otherwise.
 bool are_distinct_names(const std::vector<std::string>& titles) {
   std::set<std::string> names;
@@ -102,9 +112,9 @@ std::vector<Source> sources_of_table(const File& file, const Feeder& feeder,
   if (!Windows::fit(feeder, std::ssize(columns), settings)) {
     refuse(
         "its {} ({}) do not fit {}. Choose with --columns, name a column of classes with "
-        "--label-column, or give --hop if several rows make one sample",
+        "--label-column, or give --hop if several rows make one sample{}",
         counted(std::ssize(columns), "column of numbers", "columns of numbers"), listed(titles),
-        feeder.description());
+        feeder.description(), remark_on_words(table, label));
   }
   if (settings.columns.empty() && are_distinct_names(titles)) settings.columns = titles;
   feeder.check_values(DType::kFloat32);

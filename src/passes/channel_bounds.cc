@@ -164,11 +164,17 @@ ChannelRole channel_role(const Graph& graph, const Node& node) {
 }
 
 BoundsByValue channel_bounds(const Graph& graph) {
+  // Bounds take a pass over the weights, and only a later layer gains from them.
+  std::vector<bool> is_heeded(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!has_weights(*node) && !is_heeded[node->output]) continue;
+    for (const ValueId input : node->inputs) is_heeded[input] = true;
+  }
   BoundsByValue bounds(graph.values.size());
   for (const ValueId input : graph.inputs) bounds[input] = any_values(graph[input]);
   for (const Node& node : graph.nodes) {
     bounds[node.output] = any_values(graph[node.output]);
-    if (channel_role(graph, node) == ChannelRole::kOther) continue;
+    if (!is_heeded[node.output] || channel_role(graph, node) == ChannelRole::kOther) continue;
     (has_weights(node) ? bound_layer : bound_channelwise)(graph, node, bounds);
   }
   return bounds;

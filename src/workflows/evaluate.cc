@@ -1,7 +1,6 @@
 #include "dunnock/evaluate.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 #include "core/error.h"
@@ -138,8 +137,8 @@ Evaluation evaluate(const Model& model, const Samples& samples, const EvaluateOp
   Evaluation evaluation{.classes = output_names(samples, scoring, class_count(output))};
   evaluation.labels.resize(samples.size());
   evaluation.predictions.resize(samples.size());
-  std::atomic<int64_t> right = 0;
-  std::atomic<int64_t> in_top_five = 0;
+  // From 0, and 5 for a label that is not among the best five.
+  std::vector<uint8_t> ranks(samples.size());
   const auto score = [&](int64_t sample, const std::vector<Tensor>& outputs) {
     std::vector<double> scores = values_of(outputs[scoring.output], output, 0);
     if (std::ranges::any_of(scores, [](double value) { return std::isnan(value); })) {
@@ -150,12 +149,13 @@ Evaluation evaluate(const Model& model, const Samples& samples, const EvaluateOp
     const int label = scoring.index_of_class[samples.label(sample)];
     evaluation.labels[sample] = label;
     evaluation.predictions[sample] = best[0];
-    right += best[0] == label ? 1 : 0;
-    in_top_five += std::ranges::count(best, label);
+    ranks[sample] = static_cast<uint8_t>(std::ranges::find(best, label) - best.begin());
   };
   run_samples(model, samples, options, "scoring", score);
 
   const auto total = static_cast<double>(samples.size());
+  const int64_t right = std::ranges::count(ranks, 0);
+  const int64_t in_top_five = samples.size() - std::ranges::count(ranks, 5);
   evaluation.accuracy = 100 * static_cast<double>(right) / total;
   evaluation.top5_accuracy = 100 * static_cast<double>(in_top_five) / total;
   look_for_better_order(evaluation);

@@ -13,7 +13,7 @@
 namespace dunnock {
 namespace {
 
-constexpr int64_t kKeptBytes = int64_t{1} << 30;
+constexpr int64_t kKeptBytes = 256 << 20;
 
 std::shared_ptr<const cpu::Engine> converter(const Value& from, const Encoding& to,
                                              cpu::EngineOptions options) {
@@ -55,7 +55,8 @@ Examples::Examples(const Model& model, Samples samples, Loss loss, const Progres
     unpack_ = converter(codes, kept->encoding, model.state().engine_options());
     kept = &codes;
   }
-  int64_t bytes = std::max<int64_t>(kept->bytes(), 1);
+  constexpr int64_t kTensorOverhead = 128;
+  int64_t bytes = kept->bytes() + kTensorOverhead;
   for (const ValueId id : std::span(graph.inputs).subspan(1)) bytes += graph[id].bytes();
 
   for_each_sample(size(), {.progress = progress}, "reading", [&](int64_t sample) {
