@@ -1,10 +1,11 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <csignal>
 #include <cstdio>
+#include <system_error>
 
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "dunnock/target.h"
@@ -104,6 +105,7 @@ Status run_program(int count, char** arguments) {
     return status;
   };
   try {
+    tidy_up_on_signals();
     return parse_and_run(count, arguments, report);
   } catch (const BudgetError& error) {
     return fail("error", error.what(), Status::kCheckFailed);
@@ -111,6 +113,9 @@ Status run_program(int count, char** arguments) {
     return fail("error", error.what(), Status::kRefused);
   } catch (const std::bad_alloc&) {
     return fail("error", "there is not enough memory for this input", Status::kRefused);
+  } catch (const std::system_error& error) {
+    // Such as a folder that cannot be listed, or a thread for which there is no memory.
+    return fail("error", error.what(), Status::kRefused);
   } catch (const std::exception& error) {
     return fail("fault", error.what(), Status::kInternalError);
   }
@@ -120,7 +125,5 @@ Status run_program(int count, char** arguments) {
 }  // namespace dunnock::cli
 
 int main(int count, char** arguments) {
-  // A write past a limit on file size then fails, and its draft is removed.
-  std::signal(SIGXFSZ, SIG_IGN);
   return static_cast<int>(dunnock::cli::run_program(count, arguments));
 }

@@ -1,9 +1,8 @@
 #include "dunnock/train.h"
 
-#include <csignal>
-
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/signals.h"
 #include "cli/targets.h"
 #include "core/error.h"
 #include "core/files.h"
@@ -11,16 +10,6 @@
 
 namespace dunnock::cli {
 namespace {
-
-volatile std::sig_atomic_t was_interrupted = 0;
-
-/// A second Ctrl-C ends the program as usual.
-void catch_one_interrupt() {
-  std::signal(SIGINT, [](int) {
-    was_interrupted = 1;
-    std::signal(SIGINT, SIG_DFL);
-  });
-}
 
 std::string score_text(const HeldOutScore& score) {
   if (score.accuracy) return percent_text(*score.accuracy);
@@ -169,9 +158,9 @@ Examples:
     if (!replay_path_.empty()) options_.replay = Dataset::open(replay_path_);
     options_.target = target_.chosen_for_training();
     options_.progress = report.progress();
-    options_.should_stop = [] { return was_interrupted != 0; };
+    options_.should_stop = was_interrupted;
     options_.on_epoch = [&](const Epoch& epoch) {
-      if (epoch.number == 1) catch_one_interrupt();
+      if (epoch.number == 1) survive_one_interrupt();
       show_epoch(epoch, report);
     };
 

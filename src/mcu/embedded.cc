@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/stopping.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -20,6 +21,8 @@ constexpr EmbeddedFile kEmbeddedFiles[] = {
 }  // namespace
 
 void write_sources(const std::filesystem::path& folder, std::span<const SourceFile> files) {
+  // Or it could make a temporary folder again that a signal has just removed.
+  const auto delay = delay_stop();
   for (const SourceFile& file : files) {
     std::filesystem::create_directories((folder / file.path).parent_path());
     write_file(folder / file.path, file.text);

@@ -8,10 +8,11 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "core/error.h"
+#include "core/stopping.h"
 
 extern char** environ;
 
@@ -52,19 +53,6 @@ bool drain(int input, std::chrono::seconds time_limit, std::string& text) {
 
 }  // namespace
 
-TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
-  std::string name = std::filesystem::absolute(parent / ".dunnock-XXXXXX");
-  if (mkdtemp(name.data()) == nullptr) {
-    refuse("{}: cannot be written: {}", parent.string(), std::strerror(errno));
-  }
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
 ToolResult run_tool(const Tool& tool, std::vector<std::string> arguments,
                     const std::filesystem::path& folder, std::chrono::seconds time_limit) {
   int ends[2];
@@ -72,7 +60,11 @@ ToolResult run_tool(const Tool& tool, std::vector<std::string> arguments,
     refuse("cannot start {}: {}", tool.program, std::strerror(errno));
   arguments.insert(arguments.begin(), tool.program);
   pid_t child = 0;
+  std::optional<OnStop> killing;
+  auto delay = delay_stop();
   const int error = spawn(arguments, folder, ends[1], child);
+  if (error == 0) killing.emplace([child] { kill(child, SIGKILL); });
+  delay.unlock();
   close(ends[1]);
   std::string output;
   const bool has_ended = drain(ends[0], time_limit, output);
@@ -81,6 +73,7 @@ ToolResult run_tool(const Tool& tool, std::vector<std::string> arguments,
   if (error != 0) refuse("cannot start {}: {}", tool.program, std::strerror(error));
 
   if (!has_ended) kill(child, SIGKILL);
+  killing.reset();
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }

@@ -1,4 +1,4 @@
-// Outside tools, and a folder for them to work in.
+// Outside tools.
 #pragma once
 
 #include <chrono>
@@ -7,21 +7,6 @@
 #include <vector>
 
 namespace dunnock::mcu {
-
-/// A new, empty folder that is removed with all that it holds.
-class TemporaryFolder {
- public:
-  explicit TemporaryFolder(
-      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 struct Tool {
   std::string program;

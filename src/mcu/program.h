@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/folders.h"
 #include "mcu/board/messages.h"
 #include "mcu/embedded.h"
 #include "mcu/process.h"

@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
-#include "mcu/process.h"
+#include "core/folders.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -136,20 +136,6 @@ void check_replaceable(const fs::path& folder, const Record& record, std::string
   }
 }
 
-void create_project(const fs::path& folder, std::span<const SourceFile> files) {
-  fs::create_directories(folder.parent_path());
-  const TemporaryFolder draft(folder.parent_path());
-  write_sources(draft.path() / "export", files);
-  fs::rename(draft.path() / "export", folder);
-}
-
-void update_project(const fs::path& folder, std::span<const SourceFile> files) {
-  const TemporaryFolder draft(folder);
-  write_sources(draft.path(), files);
-  for (const SourceFile& file : files) fs::create_directories((folder / file.path).parent_path());
-  for (const SourceFile& file : files) fs::rename(draft.path() / file.path, folder / file.path);
-}
-
 }  // namespace
 
 std::vector<SourceFile> print_project(const Firmware& firmware, const About& about) {
@@ -169,13 +155,12 @@ void write_project(const fs::path& folder, std::string_view name,
   const Record record(name, files);
   with_record.push_back({Record::kPath, record.text()});
   try {
-    fs::path place = fs::weakly_canonical(fs::absolute(folder));
-    if (!place.has_filename()) place = place.parent_path();
-    if (!is_taken(place)) return create_project(place, with_record);
-    if (!fs::is_directory(place)) refuse("{}: is not a folder", folder.string());
+    const fs::path place = fs::absolute(folder);
+    if (fs::exists(place) && !fs::is_directory(place))
+      refuse("{}: is not a folder", folder.string());
     const Record earlier(place);
     within(folder.string(), [&] { check_replaceable(place, earlier, name, files); });
-    update_project(place, with_record);
+    write_folder(folder, [&](const fs::path& draft) { write_sources(draft, with_record); });
     for (const fs::path& path : earlier.obsolete_headers(place, record)) fs::remove(path);
   } catch (const fs::filesystem_error& error) {
     refuse("{}: cannot be written: {}", folder.string(), error.code().message());

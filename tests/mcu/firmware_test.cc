@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/folders.h"
 #include "graph/reference.h"
 #include "mcu/device.h"
 #include "mcu/print/text.h"

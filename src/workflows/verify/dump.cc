@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/folders.h"
 #include "data/npz.h"
 #include "dunnock/verify.h"
 #include "graph/compare.h"
@@ -134,22 +135,23 @@ std::vector<std::filesystem::path> dump_test_vectors(const Model& model,
     refuse("the model has no quantized operator to dump; quantize it to int8 first");
   }
   const std::vector<Tensor> values = trace_reference(graph, VerifySamples(graph, options).read(0));
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) refuse("{}: cannot make the folder: {}", folder.string(), error.message());
-
   const std::vector<std::string> layers = layer_names(graph);
   std::vector<std::filesystem::path> files;
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    if (!touches_codes(graph, node)) continue;
-    const NamedTensors arrays = test_vectors(graph, node, values);
-    const std::string stem = fmt::format("{:03}_{}", i, layers[i]);
-    write_file(files.emplace_back(folder / (stem + ".npz")), write_npz(arrays));
-    write_file(files.emplace_back(folder / (stem + ".h")),
-               c_header(layers[i], describe(graph, node), arrays));
-    if (options.progress) options.progress("dumping", i + 1, std::ssize(graph.nodes));
-  }
+  write_folder(folder, [&](const std::filesystem::path& draft) {
+    const auto add = [&](const std::string& name, const std::string& bytes) {
+      write_file(draft / name, bytes);
+      files.push_back(folder / name);
+    };
+    for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      const Node& node = graph.nodes[i];
+      if (!touches_codes(graph, node)) continue;
+      const NamedTensors arrays = test_vectors(graph, node, values);
+      const std::string stem = fmt::format("{:03}_{}", i, layers[i]);
+      add(stem + ".npz", write_npz(arrays));
+      add(stem + ".h", c_header(layers[i], describe(graph, node), arrays));
+      if (options.progress) options.progress("dumping", i + 1, std::ssize(graph.nodes));
+    }
+  });
   return files;
 }
 
