@@ -5,6 +5,7 @@
 
 #include "core/byte_size.h"
 #include "core/error.h"
+#include "core/finite.h"
 #include "python/bindings/bind.h"
 #include "python/bindings/reports.h"
 
@@ -49,7 +50,11 @@ nb::list run_model(const Model& model, const std::vector<Array>& arrays) {
   for (const Array& array : arrays) inputs.push_back(view_of(array));
   std::vector<Tensor> outputs;
   const Progress progress = interruptible(Py_None);
-  without_gil([&] { model.run(inputs, outputs, progress); });
+  without_gil([&] {
+    for (size_t i = 0; i < std::min(inputs.size(), model.inputs().size()); ++i)
+      expect_finite_sample(model.inputs()[i].name, inputs[i].dtype(), inputs[i].bytes());
+    model.run(inputs, outputs, progress);
+  });
   return arrays_of(std::move(outputs));
 }
 

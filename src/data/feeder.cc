@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/finite.h"
 #include "core/shape.h"
 
 namespace dunnock::data {
@@ -225,6 +226,7 @@ void Feeder::check_values(DType dtype) const {
 }
 
 Tensor Feeder::from_values(Tensor values) const {
+  expect_finite_sample(input_.name, values.dtype(), values.bytes());
   if (!normalizes(values.dtype())) {
     return values.dtype() == input_.dtype ? std::move(values) : stored(std::move(values));
   }

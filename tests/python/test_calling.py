@@ -112,7 +112,7 @@ def test_other_threads_run_during_a_call(slow):
 
     def change_the_last_sample():
         time.sleep(0.03)
-        x[-1] = np.nan
+        x[-1] = 100
 
     # Only a call that released the GIL, and reads the array in place, can see the change.
     thread = threading.Thread(target=change_the_last_sample)

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/finite.h"
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
 #include "data/unicode.h"
@@ -70,6 +71,7 @@ struct Trainer::Implementation {
       refuse("the input is {}{}, but a step takes {}{}", name_of(input.dtype()),
              to_string(input.shape()), name_of(wanted.encoding.dtype), to_string(wanted.shape));
     }
+    expect_finite_sample(wanted.name, input.dtype(), input.bytes());
     const firmware::LossResult loss = learner->step({&input, 1}, {label, targets, rate, seed});
     return static_cast<double>(loss.total) * graph.objective.unit;
   }
