@@ -20,7 +20,11 @@ struct Arena {
   int64_t bytes = 0;
 };
 
-/// Largest first, each into the lowest gap that holds it. Offsets are multiples of `alignment`.
+/// Whether so many buffers are live at once that comparing each with the others takes too long.
+bool is_crowded(std::span<const Lifetime> buffers);
+
+/// Largest first, each into the lowest gap that holds it; or, if they are crowded, in order of
+/// time. Offsets are multiples of `alignment`.
 Arena plan_arena(std::span<const Lifetime> buffers, int64_t alignment);
 
 }  // namespace dunnock

@@ -123,6 +123,14 @@ Peak peak_of(std::span<const Claim> claims) {
 }
 
 Arena pack_claims(std::span<const Claim> claims, int64_t alignment) {
+  std::vector<Lifetime> wholes;
+  for (const Claim& claim : claims) {
+    wholes.push_back({round_up(claim.bytes, alignment),
+                      static_cast<int>(claim.spans.front().first_step),
+                      static_cast<int>(claim.spans.back().end_step - 1)});
+  }
+  if (is_crowded(wholes)) return plan_arena(wholes, alignment);
+
   Packer packer(claims, alignment);
   int64_t too_few = round_up(peak_of(claims).bytes, alignment) - alignment;
   std::optional<Arena> arena;

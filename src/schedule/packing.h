@@ -38,6 +38,7 @@ Peak peak_of(std::span<const Claim> claims);
 
 /// Places claims in their order, each as near to an end of the arena as it can go. It takes back
 /// its latest choices when one does not fit, so neighbours in time should be neighbours in order.
+/// Crowded claims get plan_arena()'s places, in which none begins where another is dying.
 Arena pack_claims(std::span<const Claim> claims, int64_t alignment);
 
 }  // namespace dunnock
