@@ -6,8 +6,11 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/finite.h"
+#include "core/text.h"
 #include "formats/constants.h"
 #include "graph/check.h"
+#include "graph/limits.h"
 #include "graph/operand_types.h"
 #include "graph/print.h"
 #include "graph/reference.h"
@@ -15,8 +18,14 @@
 namespace dunnock {
 namespace {
 
-constexpr int64_t kMaxFoldedMacs = int64_t{1} << 28;
+// What any file may spend on constants, and what each of its bytes adds to that.
+constexpr int64_t kConstantElements = int64_t{1} << 26;
+constexpr int64_t kConstantElementsPerByte = 32;
 constexpr int64_t kMaxConstantElements = int64_t{1} << 30;
+constexpr int64_t kFoldingSteps = int64_t{1} << 28;
+constexpr int64_t kFoldingStepsPerByte = 128;
+
+constexpr size_t kMostFaults = 200;
 
 template <typename... Operators>
 bool is_one_of(const Op& op) {
@@ -25,21 +34,6 @@ bool is_one_of(const Op& op) {
 
 bool contains(const std::vector<ValueId>& ids, ValueId id) {
   return std::find(ids.begin(), ids.end(), id) != ids.end();
-}
-
-template <typename Bits>
-bool has_full_exponent(const Tensor& tensor, Bits exponent) {
-  const auto* bits = reinterpret_cast<const Bits*>(tensor.bytes().data());
-  // Without an early exit, the compiler vectorizes it.
-  Bits is_full = 0;
-  for (const Bits element : std::span(bits, tensor.size()))
-    is_full |= (element & exponent) == exponent;
-  return is_full != 0;
-}
-
-bool is_finite(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kFloat16) return !has_full_exponent<uint16_t>(tensor, 0x7c00);
-  return tensor.dtype() != DType::kFloat32 || !has_full_exponent<uint32_t>(tensor, 0x7f800000);
 }
 
 /// Infinity is a sound bound to compare with, and attention masks add or choose its negative.
@@ -78,7 +72,7 @@ void drop_unread_constants(Graph& graph) {
 }  // namespace
 
 void expect_finite(const Value& constant, const Op& reader) {
-  if (is_finite(*constant.constant)) return;
+  if (is_finite(constant.encoding.dtype, constant.constant->bytes())) return;
   for (const double value : reals_of(constant)) {
     if (std::isnan(value) || (std::isinf(value) && !takes_infinity(reader, value))) {
       refuse("its constant {}holds {}; the training may have diverged",
@@ -94,6 +88,12 @@ void expect_foldable(const Shape& shape, int64_t input_elements) {
            kMaxFoldedElements);
   }
 }
+
+Builder::Builder(bool has_free_batch, int64_t file_bytes)
+    : has_free_batch(has_free_batch),
+      constant_elements_left_(std::min(kConstantElements + kConstantElementsPerByte * file_bytes,
+                                       kMaxConstantElements)),
+      folding_steps_left_(kFoldingSteps + kFoldingStepsPerByte * file_bytes) {}
 
 ValueId Builder::input(const std::string& name, Shape shape, Encoding encoding) {
   check_encoding(encoding, shape);
@@ -138,10 +138,13 @@ void Builder::output(const std::string& name, ValueId id, DType dtype) {
 }
 
 void Builder::count_constant(int64_t elements) {
-  if ((constant_elements_ += elements) > kMaxConstantElements) {
-    refuse("the constants and their copies are past the limit of {} elements",
-           kMaxConstantElements);
-  }
+  if ((constant_elements_left_ -= elements) < 0)
+    give_up("the constants and their copies are past the limit for a file of this size");
+}
+
+void Builder::give_up(const std::string& reason) {
+  has_given_up_ = true;
+  refuse("{}", reason);
 }
 
 ValueId Builder::constant(Value value) {
@@ -159,6 +162,8 @@ ValueId Builder::scalar(float value) { return constant(Tensor(Shape{}, std::vect
 
 ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding> encoding,
                      Clamp clamp) {
+  if (graph_.nodes.size() >= kMaxNodes)
+    give_up(fmt::format("the model is past the limit of {} nodes", with_commas(kMaxNodes)));
   const Shape shape = graph_.infer(op, inputs);
   const Encoding stored = encoding ? std::move(*encoding) : natural_encoding(op, inputs);
   check_encoding(stored, shape);
@@ -200,9 +205,8 @@ ValueId Builder::fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Cla
   const Node node = std::move(graph_.nodes.back());
   graph_.nodes.pop_back();
   expect_foldable(graph_[result].shape, input_elements);
-  if (mac_count(graph_, node) > kMaxFoldedMacs) {
-    refuse("it multiplies constants, and takes more than {} steps to do so", kMaxFoldedMacs);
-  }
+  if ((folding_steps_left_ -= step_count(graph_, node)) < 0)
+    give_up("the work on constants is past the limit for a file of this size");
   count_constant(graph_[result].size());
   fold_if_constant(graph_, node);
   return result;
@@ -216,6 +220,7 @@ bool Builder::import_node(const std::string& name, std::string_view type,
     import();
   } catch (const Error& error) {
     faults_.push_back(fmt::format("node '{}' ({}): {}", name, type, error.what()));
+    if (has_given_up_) refuse("{}", faults_.back());
     return false;
   }
   first_new_value_ = first_value;
@@ -260,14 +265,16 @@ void Builder::expect_no_faults() const {
   const char* advice =
       lacks_operators_ ? "\nThe supported operators are listed in docs/models.md." : "";
   if (faults_.size() == 1) refuse("{}{}", faults_[0], advice);
-  refuse("{} nodes cannot be imported:\n  {}{}", faults_.size(), fmt::join(faults_, "\n  "),
-         advice);
+  const auto shown = std::span(faults_).first(std::min(faults_.size(), kMostFaults));
+  refuse("{} nodes cannot be imported:\n  {}{}{}", faults_.size(), fmt::join(shown, "\n  "),
+         shown.size() < faults_.size() ? "\n  ..." : "", advice);
 }
 
 Graph Builder::finish() && {
   if (graph_.outputs.empty()) refuse("the model has no output");
   drop_unread_constants(graph_);
   check(graph_);
+  check_limits(graph_);
   return std::move(graph_);
 }
 

@@ -16,7 +16,8 @@ constexpr int64_t kMaxFoldedElements = int64_t{1} << 24;
 /// The graph that a reader is making, and the faults that it has found on the way.
 class Builder {
  public:
-  explicit Builder(bool has_free_batch) : has_free_batch(has_free_batch) {}
+  /// A larger file may make more constants, and compute more on them.
+  Builder(bool has_free_batch, int64_t file_bytes);
 
   /// Whether the file leaves the batch open, so that no node should depend on its size.
   const bool has_free_batch;
@@ -67,11 +68,15 @@ class Builder {
   Encoding natural_encoding(const Op& op, const std::vector<ValueId>& inputs) const;
   ValueId fold(Op op, std::vector<ValueId> inputs, Encoding encoding, Clamp clamp);
   void count_constant(int64_t elements);
+  /// Refuses the model, and not only the node, since the nodes after it would take as long.
+  [[noreturn]] void give_up(const std::string& reason);
   void name_nodes(size_t first, const std::string& name);
 
   Graph graph_;
   ValueId first_new_value_ = 0;
-  int64_t constant_elements_ = 0;
+  int64_t constant_elements_left_;
+  int64_t folding_steps_left_;
+  bool has_given_up_ = false;
   std::vector<std::string> faults_;
   bool lacks_operators_ = false;
 };

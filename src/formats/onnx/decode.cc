@@ -407,6 +407,7 @@ ModelProto decode_model(std::string_view bytes, ExternalData& external) {
     if (model.ir_version > 0) refuse("this ONNX file is damaged or cut short");
   }
   if (model.ir_version <= 0) refuse("this is neither an ONNX nor a TFLite file");
+  model.file_bytes = std::ssize(bytes) + external.bytes_given();
   if (!functions.empty()) inline_functions(functions, model);
   return model;
 }

@@ -17,6 +17,7 @@ class ExternalData {
 
   /// The `size` bytes that a tensor's external_data entries point to.
   std::string_view read(const std::map<std::string, std::string>& entries, size_t size);
+  int64_t bytes_given() const { return static_cast<int64_t>(bytes_given_); }
 
  private:
   std::filesystem::path resolve(const std::string& location) const;

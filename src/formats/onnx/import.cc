@@ -228,7 +228,7 @@ Graph import_model(const ModelProto& model) {
                                      [](const auto* info) { return has_free_first_size(*info); });
   TransposedConstants transposes;
   const auto import = [&](int64_t batch) {
-    Builder builder(is_free);
+    Builder builder(is_free, model.file_bytes);
     if (is_free) builder.transposes = &transposes;
     GraphImport(builder, model, model.opset, batch).add_model();
     Graph graph = std::move(builder).finish();

@@ -92,6 +92,8 @@ struct ModelProto : GraphProto {
   /// Of the standard operators.
   int64_t opset = 0;
   std::map<std::string, std::string> metadata;
+  /// With the external data.
+  int64_t file_bytes = 0;
 };
 
 /// Calls of the file's own functions are replaced by their bodies.

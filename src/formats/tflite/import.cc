@@ -24,7 +24,7 @@ class ModelImport {
  public:
   /// With no batch given, inputs have the shapes in the file.
   ModelImport(const ModelFile& file, std::optional<int64_t> batch)
-      : file_(file), batch_(batch), builder_(batch.has_value()) {}
+      : file_(file), batch_(batch), builder_(batch.has_value(), file.size()) {}
 
   Graph run() && {
     for (const int64_t tensor : file_.inputs()) {

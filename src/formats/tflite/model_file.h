@@ -31,6 +31,7 @@ class ModelFile {
   /// Keeps pointing into the bytes.
   explicit ModelFile(std::string_view bytes);
 
+  int64_t size() const { return std::ssize(bytes_); }
   std::vector<int64_t> inputs() const { return integers_of(subgraph_->inputs()); }
   std::vector<int64_t> outputs() const { return integers_of(subgraph_->outputs()); }
   std::vector<const schema::Operator*> operators() const;

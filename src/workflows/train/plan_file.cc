@@ -10,16 +10,31 @@ namespace {
 
 using PlanJson = nlohmann::ordered_json;
 
-TrainingPlan parse_plan(std::string_view text) {
-  constexpr size_t kMostBytes = 1 << 20;
-  if (text.size() > kMostBytes) refuse("has {} bytes, but a plan has at most 1 MiB", text.size());
-  PlanJson json;
+constexpr size_t kMostPlanBytes = 1 << 20;
+constexpr int kMostPlanDepth = 8;
+constexpr int kMostPlanEntries = 10'000;
+
+/// The library copies nested values by recursion, and finds a key by a search of all the others.
+PlanJson parse_within_limits(std::string_view text) {
+  if (text.size() > kMostPlanBytes)
+    refuse("has {} bytes, but a plan has at most 1 MiB", text.size());
+  int entries = 0;
+  const auto watch = [&](int depth, PlanJson::parse_event_t event, const PlanJson&) {
+    if (depth > kMostPlanDepth) refuse("nests past the limit of {} levels", kMostPlanDepth);
+    if (event != PlanJson::parse_event_t::key && ++entries > kMostPlanEntries)
+      refuse("is past the limit of {} entries", kMostPlanEntries);
+    return true;
+  };
   try {
-    json = PlanJson::parse(text, nullptr, true, /*ignore_comments=*/true);
+    return PlanJson::parse(text, watch, true, /*ignore_comments=*/true);
   } catch (const PlanJson::exception& error) {
     const std::string_view message = error.what();
     refuse("is not JSON: {}", message.substr(message.find("] ") + 2));
   }
+}
+
+TrainingPlan parse_plan(std::string_view text) {
+  const PlanJson json = parse_within_limits(text);
   if (!json.is_object()) refuse(R"(a plan is a JSON object with "biases_from" and "weights")");
 
   TrainingPlan plan;
