@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/state_flag.h"
 #include "core/files.h"
 #include "dunnock/evaluate.h"
 
@@ -20,12 +21,14 @@ Examples:
   void declare(Flags& flags) override {
     declare_model(flags, model_path_);
     flags.add("-o,--output", "OUT.onnx", "The new file", output_path_).required();
+    state_.declare(flags);
     declare_preprocessing(flags, preprocessing_);
   }
 
   Status run(Report& report) override {
     check_model_output(output_path_, {model_path_});
-    const std::string file = with_overrides(Model::load(model_path_), preprocessing_).to_onnx();
+    const std::string file =
+        with_overrides(state_.applied_to(Model::load(model_path_)), preprocessing_).to_onnx();
     write_file(output_path_, file);
     report.json["bytes"] = file.size();
     report.line("Wrote {} ({})", output_path_.string(), bytes_text(std::ssize(file)));
@@ -35,6 +38,7 @@ Examples:
  private:
   std::filesystem::path model_path_;
   std::filesystem::path output_path_;
+  StateFlag state_;
   Preprocessing preprocessing_;
 };
 

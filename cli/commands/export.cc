@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/state_flag.h"
 #include "cli/targets.h"
 #include "core/error.h"
 #include "dunnock/evaluate.h"
@@ -32,12 +33,13 @@ Examples:
               name_);
     target_.declare_required(flags);
     declare_training(flags);
+    state_.declare(flags);
     declare_preprocessing(flags, preprocessing_);
   }
 
   Status run(Report& report) override {
     const Target target = target_.chosen().value();
-    const Model model = with_overrides(Model::load(model_path_), preprocessing_);
+    const Model model = with_overrides(state_.applied_to(Model::load(model_path_)), preprocessing_);
     const std::string file_name = model_path_.filename();
     const std::string name = name_.value_or(file_name.substr(0, file_name.find('.')));
     if (!plan_path_.empty()) training_.plan = TrainingPlan::load(plan_path_);
@@ -75,6 +77,7 @@ Examples:
   bool is_trainable_ = false;
   std::filesystem::path plan_path_;
   TrainableOptions training_;
+  StateFlag state_;
   Preprocessing preprocessing_;
 };
 

@@ -4,11 +4,13 @@
 
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/state_flag.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "data/npz.h"
 #include "dunnock/evaluate.h"
+#include "dunnock/stream.h"
 
 namespace dunnock::cli {
 namespace {
@@ -99,7 +101,8 @@ Examples:
   dunnock run small.onnx cat.jpg dog.png --classes labels.txt
   dunnock run model.onnx photos/ --mean 127.5 --std 127.5
   dunnock run model.onnx inputs.npz -o outputs.npz
-  dunnock run kws.tflite clip.bin --raw int8)"};
+  dunnock run kws.tflite clip.bin --raw int8
+  dunnock run denoiser.onnx frames.npy --state auto -o masks.npy)"};
   }
 
   void declare(Flags& flags) override {
@@ -117,15 +120,19 @@ Examples:
     flags.add_count("--top", "Classes to show (default: 5 for one sample, else 1)", top_);
     declare_threads(flags, threads_, "Threads (default: one a sample, up to the cores)");
     declare_isa(flags, isa_);
+    flags.add_setter("--stream", "",
+                     "Carry the state from each sample to the next; --state implies it",
+                     [this](auto&) { streams_ = true; });
+    state_.declare(flags);
     declare_preprocessing(flags, preprocessing_);
   }
 
   Status run(Report& report) override {
-    Model model = Model::load(model_path_, {.isa = isa_});
+    Model model = state_.applied_to(Model::load(model_path_, {.isa = isa_}));
     if (!output_path_.empty()) check_output_path(model);
     const Samples samples = samples_for(model, Dataset::unlabelled(inputs_), preprocessing_);
     if (samples.size() == 1 && threads_ > 1) model = model.with_options({threads_, isa_});
-    const Results results{model, samples, predict(model, samples, {threads_, report.progress()})};
+    const Results results{model, samples, outputs_for(model, samples, report)};
 
     report.json["samples"] = samples.size();
     for (const TensorInfo& output : model.outputs())
@@ -141,6 +148,20 @@ Examples:
   }
 
  private:
+  std::vector<Tensor> outputs_for(const Model& model, const Samples& samples,
+                                  Report& report) const {
+    const bool has_state = !state_of(model).empty();
+    if (streams_ || state_.makes_state()) {
+      if (!has_state)
+        refuse("the model has no state to carry; --state says which inputs are state");
+      Stream stream(model);
+      return predict(stream, samples, report.progress());
+    }
+    if (has_state && samples.size() > 1)
+      report.notes({"Each sample starts from the model's first state. --stream carries it on."});
+    return predict(model, samples, {threads_, report.progress()});
+  }
+
   std::string output_extension() const { return lower_case(output_path_.extension().string()); }
 
   void check_output_path(const Model& model) const {
@@ -181,6 +202,8 @@ Examples:
   int64_t top_ = 0;
   int threads_ = 0;
   std::optional<Isa> isa_;
+  bool streams_ = false;
+  StateFlag state_;
   Preprocessing preprocessing_;
 };
 

@@ -10,6 +10,7 @@
 #include "dunnock/model.h"
 #include "dunnock/profile.h"
 #include "dunnock/quantize.h"
+#include "dunnock/stream.h"
 #include "dunnock/train.h"
 #include "dunnock/trainable.h"
 #include "dunnock/verify.h"

@@ -6,6 +6,7 @@
 namespace dunnock::python {
 
 void bind_model(nanobind::module_& module);
+void bind_stream(nanobind::module_& module);
 void bind_workflows(nanobind::module_& module);
 void bind_training(nanobind::module_& module);
 void bind_kernel_check(nanobind::module_& module);

@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   module.attr("MAX_ELEMENTS") = dunnock::kMaxElements;
   python::translate_errors();
   python::bind_model(module);
+  python::bind_stream(module);
   python::bind_workflows(module);
   python::bind_training(module);
   python::bind_kernel_check(module);

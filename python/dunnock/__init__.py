@@ -13,6 +13,7 @@ from dunnock._core import VERSION as __version__
 from dunnock._core import available_isas, target_names
 from dunnock._model import Model, load
 from dunnock._options import Preprocessing
+from dunnock._stream import Stream
 from dunnock._torch import from_torch
 from dunnock.errors import BudgetError, CheckError, DivergenceError, Error
 
@@ -34,6 +35,7 @@ __all__ = [
     "Error",
     "Model",
     "Preprocessing",
+    "Stream",
     "__version__",
     "available_isas",
     "from_torch",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -27,6 +27,7 @@ from dunnock._options import (
     target_of,
     target_unless_host,
 )
+from dunnock._stream import Stream
 from dunnock.errors import CheckError, Error, in_python_terms
 
 if TYPE_CHECKING:
@@ -82,14 +83,43 @@ class Model:
     def outputs(self) -> tuple[reports.TensorInfo, ...]:
         return self._core.outputs()
 
+    @cached_property
+    def state(self) -> tuple[reports.TensorInfo, ...]:
+        """What a `stream()` carries from call to call."""
+        return _core.state_of(self._core)
+
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """The output, or a tuple of them: tensors if the first input is one, and else arrays.
 
-        Axis 0 holds the samples. No preprocessing is applied; `predict` does that.
+        Axis 0 holds the samples. No preprocessing is applied; `predict` does that. Each call starts
+        from the first state; a `stream()` goes on from the last.
         """
+        return self._call(self._core.run, inputs, named)
+
+    def stream(self) -> Stream:
+        """Something to call for each frame of one signal, which keeps the model's state."""
+        return Stream(self)
+
+    def with_state(self, outputs_by_input: Mapping[str, str] | None = None) -> Model:
+        """The model with these inputs as state, which starts at zero and takes these outputs next.
+
+        By default each input but the first is paired with an output of its type and shape.
+        """
+        return Model(_core.with_state(self._core, dict(outputs_by_input or {})), self.report)
+
+    def without_state(self) -> Model:
+        """A model that gives what calling this one gives, and keeps nothing."""
+        return Model(_core.without_state(self._core), self.report)
+
+    def _call(
+        self,
+        run: Callable[[list[Array]], list[Array]],
+        inputs: tuple[Any, ...],
+        named: dict[str, Any],
+    ) -> Any:
         if named or len(inputs) != len(self._input_types):
             inputs = self._in_order(inputs, named)
-        outputs = self._core.run(list(map(as_input, inputs, self._input_types)))
+        outputs = run(list(map(as_input, inputs, self._input_types)))
         if inputs and type(inputs[0]) is not np.ndarray and is_tensor(inputs[0]):
             outputs = list(map(sys.modules["torch"].from_numpy, outputs))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -315,6 +315,7 @@ struct ElementKernels {
 };
 
 struct CompactKernels;
+struct RecurrentCall;
 struct TrainingKernels;
 
 struct Kernels {
@@ -345,6 +346,7 @@ struct Kernels {
   /// The scratch holds a word for each lane of a row.
   void (*byte_softmax)(const firmware::SoftmaxTable&, int32_t* scratch, const RowsCall&);
   void (*normalize_rows)(const Normalization&, const RowsCall&);
+  void (*recurrent)(const RecurrentCall&);
 
   // These five are exact.
   void (*widen_halves)(const uint16_t* input, float* output, int64_t count);

@@ -45,6 +45,7 @@ bool lower_to_kernel(Planner& planner, int index) {
   if (is_constant(node.inputs[0]) && node.inputs.size() == 1) return false;
   if (node.is<Identity>()) return lower_identity(planner, index);
   if (lower_movement(planner, index)) return true;
+  if (node.is<Recurrent>()) return lower_recurrent(planner, index);
   if (!has_kernel_types(graph, node)) return false;
   if (node.is<Conv>() || node.is<Dense>())
     return lower_compact_layer(planner, index) || lower_layer(planner, index);

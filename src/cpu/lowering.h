@@ -18,6 +18,8 @@ bool lower_reduce(Planner& planner, int index);
 bool lower_row_reduction(Planner& planner, int index);
 bool lower_normalization(Planner& planner, int index);
 bool lower_softmax(Planner& planner, int index);
+/// Its state is float32 whatever its steps are.
+bool lower_recurrent(Planner& planner, int index);
 bool lower_identity(Planner& planner, int index);
 bool lower_unary(Planner& planner, int index);
 bool lower_binary(Planner& planner, int index);

@@ -44,6 +44,7 @@ bool takes_infinity(const Op& op, double value) {
 
 /// Of the nodes that stand for one of the file, the one that ranks highest gets its name.
 int prominence(const Node& node) {
+  if (node.is<Recurrent>()) return node.as<Recurrent>()->yield == Recurrent::kSequence ? 3 : 2;
   if (is_one_of<Conv, Dense, MatMul, Pool>(node.op)) return 2;
   return is_one_of<Identity, Reshape, Transpose>(node.op) ? 0 : 1;
 }
@@ -111,6 +112,29 @@ ValueId Builder::from_float32(ValueId result, const Encoding& encoding) {
   if (!contains(graph_.inputs, result) && !contains(graph_.outputs, result))
     graph_[result].name += "/float32";
   return graph_.add_node(name + "/Cast", Identity{}, {result}, encoding);
+}
+
+ValueId Builder::state_input(const std::string& name, std::shared_ptr<const Tensor> first,
+                             Encoding encoding) {
+  expect_finite({name, first->shape(), {first->dtype()}, first}, Identity{});
+  graph_.first_state.push_back(first);
+  return input(name, first->shape(), std::move(encoding));
+}
+
+void Builder::count_unrolled_step() {
+  if (++unrolled_steps_ > kMaxUnrolledSteps || std::ssize(graph_.values) > kMaxUnrolledValues) {
+    refuse("it is unrolled, and that passes the limit of {} steps or {} tensors in a model",
+           kMaxUnrolledSteps, kMaxUnrolledValues);
+  }
+}
+
+double loop_control(const Builder& builder, ValueId id) {
+  const Value& value = builder[id];
+  if (!value.is_constant() || value.size() != 1) {
+    refuse("how often it runs depends on '{}', but must follow from constants and shapes",
+           value.name);
+  }
+  return value.constant->get(0);
 }
 
 void Builder::adopt_encoding(ValueId id, const Encoding& encoding) {
@@ -219,14 +243,15 @@ bool Builder::import_node(const std::string& name, std::string_view type,
   try {
     import();
   } catch (const Error& error) {
-    faults_.push_back(fmt::format("node '{}' ({}): {}", name, type, error.what()));
-    if (has_given_up_) refuse("{}", faults_.back());
+    std::string fault = fmt::format("node '{}' ({}): {}", name, type, error.what());
+    if (has_given_up_) refuse("{}", fault);
+    // Each round of a loop meets the faults of its body.
+    if (unrolled_steps_ == 0 || std::ranges::find(faults_, fault) == faults_.end())
+      faults_.push_back(std::move(fault));
     return false;
   }
   first_new_value_ = first_value;
-  // The nodes of a branch have named themselves.
-  if (first_node < graph_.nodes.size() && graph_.nodes[first_node].name.empty())
-    name_nodes(first_node, name);
+  name_nodes(first_node, name);
   return true;
 }
 
@@ -240,6 +265,8 @@ void Builder::name_nodes(size_t first, const std::string& name) {
   const auto main = std::max_element(
       nodes.rbegin(), nodes.rend(), [](auto& a, auto& b) { return prominence(a) < prominence(b); });
   for (size_t i = 0; i < nodes.size(); ++i) {
+    // The nodes of a branch or a body have named themselves.
+    if (!nodes[i].name.empty()) continue;
     const std::string step = fmt::format("{}/{}_{}", name, operator_name(graph_, nodes[i]), i);
     graph_[nodes[i].output].name = step;
     nodes[i].name = &nodes[i] == &*main ? name : step;

@@ -13,6 +13,10 @@ namespace dunnock {
 /// The most elements that folding may make of fewer, so that a small file cannot fill the memory.
 constexpr int64_t kMaxFoldedElements = int64_t{1} << 24;
 
+/// Limits on the rounds of all of a model's loops together, and on the tensors that they make.
+constexpr int64_t kMaxUnrolledSteps = 4096;
+constexpr int64_t kMaxUnrolledValues = 200'000;
+
 /// The graph that a reader is making, and the faults that it has found on the way.
 class Builder {
  public:
@@ -30,6 +34,9 @@ class Builder {
   size_t rank(ValueId id) const { return graph_[id].shape.size(); }
 
   ValueId input(const std::string& name, Shape shape, Encoding encoding);
+  /// Follows the other inputs. The output that gives its next value must follow the other outputs.
+  ValueId state_input(const std::string& name, std::shared_ptr<const Tensor> first,
+                      Encoding encoding);
   /// If the value is an input that nothing has read and that has no scale, gives it this encoding.
   void adopt_encoding(ValueId id, const Encoding& encoding);
   /// The conversions at the edges of a model whose activations are computed in float32.
@@ -46,6 +53,9 @@ class Builder {
   /// is stored as the inputs are.
   ValueId add(Op op, std::vector<ValueId> inputs, std::optional<Encoding> encoding = std::nullopt,
               Clamp clamp = {});
+
+  /// Called for each round of a loop. Refuses one past the limits.
+  void count_unrolled_step();
 
   /// Runs the import of one node of the file, and names the nodes that this adds after it. A
   /// refusal is kept for finish(), and gives false.
@@ -76,10 +86,14 @@ class Builder {
   ValueId first_new_value_ = 0;
   int64_t constant_elements_left_;
   int64_t folding_steps_left_;
+  int64_t unrolled_steps_ = 0;
   bool has_given_up_ = false;
   std::vector<std::string> faults_;
   bool lacks_operators_ = false;
 };
+
+/// The number in a loop's count or condition. Refuses one that is not a constant.
+double loop_control(const Builder& builder, ValueId id);
 
 /// Refuses a constant that holds NaN, or an infinity that makes no sense to its reader.
 void expect_finite(const Value& constant, const Op& reader);

@@ -27,7 +27,7 @@ bool hold_the_same(const Value& a, const Value& b) {
 }
 
 void free_the_batch(Graph& graph, const Graph& other) {
-  if (graph.nodes.size() != other.nodes.size() ||
+  if (!graph.first_state.empty() || graph.nodes.size() != other.nodes.size() ||
       !std::equal(graph.values.begin(), graph.values.end(), other.values.begin(),
                   other.values.end(), hold_the_same)) {
     return;

@@ -5,8 +5,10 @@
 
 #include "core/error.h"
 #include "formats/constants.h"
+#include "formats/onnx/emit_recurrent.h"
 #include "formats/onnx/emitter.h"
 #include "formats/onnx/exportable.h"
+#include "formats/onnx/state_ports.h"
 #include "graph/operand_types.h"
 
 namespace dunnock {
@@ -18,7 +20,10 @@ int64_t ir_version_for(int64_t opset) { return opset >= 21 ? 10 : opset >= 19 ? 
 class ModelExport {
  public:
   explicit ModelExport(const Graph& graph)
-      : graph_(graph), emitter_(onnx::opset_for(graph)), names_(graph.values.size()) {}
+      : graph_(graph),
+        emitter_(onnx::opset_for(graph)),
+        recurrent_(emitter_, graph, node_names_),
+        names_(graph.values.size()) {}
 
   onnx::ModelProto run() && {
     // Inputs and outputs have the first claim to their names.
@@ -31,7 +36,8 @@ class ModelExport {
       // An input's scale is stated only by a node that reads it.
       if (uses.readers[id].empty() && graph_[id].is_quantized()) real(id);
     }
-    for (const Node& node : graph_.nodes) add_node(node);
+    for (const Node& node : graph_.nodes)
+      node.is<Recurrent>() ? add_recurrent(node) : add_node(node);
 
     onnx::ModelProto& model = emitter_.model;
     const Graph other = onnx::at_another_batch(graph_);
@@ -39,6 +45,7 @@ class ModelExport {
     for (const ValueId id : graph_.outputs) model.outputs.push_back(declaration(id, other));
     model.ir_version = ir_version_for(model.opset);
     model.metadata = graph_.metadata;
+    onnx::declare_state(graph_, model);
     return std::move(model);
   }
 
@@ -148,6 +155,12 @@ class ModelExport {
         node_names_.claim(node.name);
   }
 
+  void add_recurrent(const Node& node) {
+    emitter_.from_float(recurrent_.emit(node, [&] { return real_inputs(node); }),
+                        graph_[node.output].encoding);
+    emitter_.model.nodes.back().outputs = {stored(node.output)};
+  }
+
   onnx::ValueInfoProto declaration(ValueId id, const Graph& other) {
     Shape shape = graph_[id].shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -161,6 +174,7 @@ class ModelExport {
   const Graph& graph_;
   onnx::Emitter emitter_;
   onnx::Names node_names_;
+  onnx::RecurrentEmitter recurrent_;
   std::vector<std::string> names_;
   /// Convolution weights in ONNX's order of axes.
   std::map<ValueId, Value> filters_;

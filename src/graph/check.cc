@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "graph/print.h"
 #include "graph/recurrent_layers.h"
+#include "graph/state.h"
 
 namespace dunnock {
 namespace {
@@ -42,8 +43,8 @@ void check_node(const Graph& graph, const Node& node, const std::vector<bool>& i
     const Value& input = graph[id];
     if (!is_written[id]) refuse("it reads '{}' before anything writes it", input.name);
     if (input.is_constant()) check_value(input);
-    if (!input.is_constant() && !node.is<Identity>() && !node.is<TopIndices>() && !node.is<Recurrent>() &&
-        input.is_quantized() != output.is_quantized()) {
+    if (!input.is_constant() && !node.is<Identity>() && !node.is<TopIndices>() &&
+        !node.is<Recurrent>() && input.is_quantized() != output.is_quantized()) {
       refuse("its input is {} but its output is {}", to_string(input.encoding),
              to_string(output.encoding));
     }
@@ -86,6 +87,7 @@ void check(const Graph& graph) {
       faults += fmt::format("\n  nothing writes the output '{}'", graph[output].name);
   }
   if (!faults.empty()) refuse("the graph is not valid:{}", faults);
+  check_state(graph);
 }
 
 }  // namespace dunnock

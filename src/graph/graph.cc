@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/error.h"
 
@@ -11,6 +12,16 @@ ValueId append(std::vector<Value>& values, Value value) {
   element_count(value.shape);
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);
+}
+
+/// Whether an earlier node does the work of this Recurrent one. A layer's nodes stand together, but
+/// for a few that move their results.
+bool follows_own_layer(const Graph& graph, const Node& node) {
+  constexpr ptrdiff_t kReach = 8;
+  const Node* first = graph.nodes.data();
+  if (std::less()(&node, first) || !std::less()(&node, first + graph.nodes.size())) return false;
+  return std::any_of(&node - std::min(kReach, &node - first), &node,
+                     [&](const Node& other) { return other.inputs == node.inputs; });
 }
 
 }  // namespace
@@ -91,11 +102,7 @@ Graph extract(const Graph& graph, std::span<const int> nodes) {
 int64_t mac_count(const Graph& graph, const Node& node) {
   const int64_t outputs = graph[node.output].size();
   if (node.is<MatMul>()) return outputs * graph[node.inputs[0]].shape.back();
-  if (const Recurrent* op = node.as<Recurrent>()) {
-    // A layer's work is counted once, whichever of its nodes are there.
-    const auto is_same_layer = [&](const Node& other) { return other.inputs == node.inputs; };
-    const auto first = std::ranges::find_if(graph.nodes, is_same_layer);
-    if (first != graph.nodes.end() && first->op != Op(*op)) return 0;
+  if (node.is<Recurrent>() && !follows_own_layer(graph, node)) {
     return extent(graph[node.inputs[Recurrent::kSteps]].shape, 0, 2) *
            (graph[node.inputs[Recurrent::kInputWeights]].size() +
             graph[node.inputs[Recurrent::kHiddenWeights]].size());

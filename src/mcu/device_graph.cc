@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "graph/state.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -20,7 +21,7 @@ bool is_dropped_edge(const Value& outer, const Value& inner) {
 template <typename IsEdge>
 void drop_input_edges(Graph& graph, IsEdge&& is_edge) {
   const Uses uses(graph);
-  for (ValueId& input : graph.inputs) {
+  for (ValueId& input : std::span(graph.inputs).first(given_inputs(graph).size())) {
     const int reader = uses.sole_reader(input);
     if (reader == Uses::kNone || !is_edge(graph.nodes[reader])) continue;
     const ValueId inner = graph.nodes[reader].output;
@@ -43,7 +44,7 @@ bool only_converts(const Graph& graph, const Node& node, ValueId inner) {
 void drop_output_edges(Graph& graph) {
   const Uses uses(graph);
   std::vector<bool> is_dropped(graph.values.size());
-  for (ValueId& output : graph.outputs) {
+  for (ValueId& output : std::span(graph.outputs).first(given_outputs(graph).size())) {
     if (uses.writer[output] == Uses::kNone || !uses.readers[output].empty()) continue;
     const Node& node = graph.nodes[uses.writer[output]];
     const ValueId inner = node.inputs[0];
@@ -132,8 +133,14 @@ Graph device_graph(Graph model, bool input_by_rows) {
     turn_inputs_in_two_steps(model);
   }
   const Uses uses(model);
+  // State is overwritten when a run ends, so no output may be a view of it.
+  const auto is_state_view = [&](ValueId id) {
+    while (uses.writer[id] != Uses::kNone && is_view(model, model.nodes[uses.writer[id]]))
+      id = model.nodes[uses.writer[id]].inputs[0];
+    return std::ranges::count(state_inputs(model), id) > 0;
+  };
   for (ValueId& output : model.outputs) {
-    if (uses.writer[output] == Uses::kNone)
+    if (uses.writer[output] == Uses::kNone || is_state_view(output))
       output = model.add_node(model[output].name, Identity{}, {output});
   }
   check_types(model);

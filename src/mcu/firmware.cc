@@ -1,9 +1,11 @@
 #include "mcu/firmware.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "graph/print.h"
+#include "graph/state.h"
 #include "mcu/additions.h"
 #include "mcu/device_graph.h"
 #include "mcu/kernels/lowering.h"
@@ -15,6 +17,8 @@ namespace {
 constexpr int64_t kStackBytes = 384;
 constexpr int64_t kRunCodeBytes = 900;
 constexpr int64_t kCallCodeBytes = 64;
+/// With memcpy and memset.
+constexpr int64_t kStateCodeBytes = 800;
 
 /// Gathers the layers, and the workload that they are to the schedule.
 class Planner {
@@ -23,7 +27,10 @@ class Planner {
       : firmware_(firmware), graph_(firmware.graph), additions_(additions) {
     const Core* core = core_for(firmware.target.name);
     firmware.tensor_of.assign(graph_.values.size(), -1);
-    for (const ValueId input : graph_.inputs) add_input(input);
+    for (const ValueId input : given_inputs(graph_)) add_input(input);
+    // State is read where it lasts, so the schedule has to find no room for it.
+    for (const ValueId input : state_inputs(graph_))
+      firmware.tensor_of[input] = add_tensor({.rows = 1, .row_bytes = 0, .is_input = true});
     for (const ValueId input : graph_.inputs) add_layers_after(input);
     const Uses uses(graph_);
     for (const Node& node : graph_.nodes) {
@@ -35,7 +42,7 @@ class Planner {
       }
       const Site site{graph_, node, core};
       if (!firmware.target.input_by_rows && interleaves_planes(graph_, uses, node) &&
-          node.inputs[0] != additions.kept_input) {
+          node.inputs[0] != additions.kept_input && !has_state(graph_)) {
         add_layer(layer_of(node), lower_in_place(site), take_place_of_input(node));
         add_layers_after(node.output);
         continue;
@@ -98,8 +105,10 @@ class Planner {
   }
 
   Layer layer_of(const Node& node) const {
-    const bool is_float = !graph_[node.output].is_quantized() ||
-                          (node.is<Identity>() && !graph_[node.inputs[0]].is_quantized());
+    const bool is_float = node.is<Recurrent>()
+                              ? !graph_[node.inputs[0]].is_quantized()
+                              : !graph_[node.output].is_quantized() ||
+                                    (node.is<Identity>() && !graph_[node.inputs[0]].is_quantized());
     return {node.name, describe(graph_, node), node.output, mac_count(graph_, node), is_float};
   }
 
@@ -137,10 +146,33 @@ int64_t stack_bytes_of(const Firmware& firmware) {
   return kStackBytes + round_up(extra, 8);
 }
 
+/// Lays out what lasts from `start` on, and returns the bytes that it takes from any start.
+int64_t place_lasting(Firmware& firmware, int64_t start) {
+  int64_t end = round_up(start, 4);
+  const auto take = [&](int64_t bytes) { return std::exchange(end, end + round_up(bytes, 4)); };
+  firmware.lasting_offsets.clear();
+  for (const ValueId id : state_inputs(firmware.graph))
+    firmware.lasting_offsets[id] = take(firmware.graph[id].bytes());
+  for (const Layer& layer : firmware.layers) {
+    for (const Kernel& kernel : layer.kernels) {
+      if (kernel.lasting && !firmware.lasting_offsets.contains(kernel.lasting->owner))
+        firmware.lasting_offsets[kernel.lasting->owner] = take(kernel.lasting->bytes);
+    }
+  }
+  return firmware.lasting_offsets.empty() ? 0 : end - round_up(start, 4) + 3;
+}
+
+int64_t state_flash_bytes(const Graph& graph) {
+  int64_t bytes = has_state(graph) ? kStateCodeBytes : 0;
+  for (const auto& first : graph.first_state)
+    bytes += 2 * kCallCodeBytes + (is_one_byte_repeated(*first) ? 0 : std::ssize(first->bytes()));
+  return bytes;
+}
+
 int64_t flash_bytes_of(const Firmware& firmware) {
   constexpr int64_t kMostPadding = 7;
   std::map<std::string, int64_t> shared;
-  int64_t bytes = kRunCodeBytes;
+  int64_t bytes = kRunCodeBytes + state_flash_bytes(firmware.graph);
   for (const Layer& layer : firmware.layers) {
     bytes += kCallCodeBytes;
     for (const Kernel& kernel : layer.kernels) {
@@ -163,6 +195,11 @@ int64_t flash_bytes_of(const Firmware& firmware) {
 
 }  // namespace
 
+bool is_one_byte_repeated(const Tensor& tensor) {
+  const std::span<const std::byte> bytes = tensor.bytes();
+  return !bytes.empty() && std::ranges::count(bytes, bytes[0]) == std::ssize(bytes);
+}
+
 int64_t turn_bytes(const Stage& stage) {
   const int64_t last_row = std::ranges::max(stage.steps, {}, &Step::first_row).first_row;
   return std::max<int64_t>(last_row, stage.end_task) <= UINT8_MAX ? 2 : 8;
@@ -182,7 +219,8 @@ Firmware plan_firmware(Graph graph, const Target& target, const Additions& addit
   const RowSchedule& smallest = schedules.front();
   planner.build_kernels(smallest);
   firmware.stack_bytes = stack_bytes_of(firmware);
-  const int64_t reserved = firmware.stack_bytes + firmware.learning_bytes + kSpareArenaBytes;
+  const int64_t reserved = firmware.stack_bytes + firmware.learning_bytes + firmware.flag_bytes() +
+                           place_lasting(firmware, smallest.arena_bytes) + kSpareArenaBytes;
   firmware.least_ram_bytes = smallest.arena_bytes + reserved;
 
   std::optional<int64_t> arena_bytes;
@@ -203,6 +241,9 @@ Firmware plan_firmware(Graph graph, const Target& target, const Additions& addit
   firmware.schedule = *schedule;
   planner.build_kernels(firmware.schedule);
   ensure(stack_bytes_of(firmware) == firmware.stack_bytes, "the band does not change the stack");
+  firmware.lasting_bytes = place_lasting(firmware, schedule->arena_bytes);
+  for (const ValueId id : state_inputs(firmware.graph))
+    firmware.schedule.places[firmware.tensor_of[id]].offset = firmware.lasting_offsets[id];
   firmware.flash_bytes = flash_bytes_of(firmware);
   return firmware;
 }

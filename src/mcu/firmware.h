@@ -1,6 +1,7 @@
 // Turns a graph into firmware: kernels for a core, a schedule that fits its RAM, and then sources.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,9 +54,19 @@ struct Firmware {
   /// Static RAM beside the arena. Only firmware that learns has any.
   int64_t learning_bytes = 0;
 
-  int64_t arena_bytes() const { return schedule.arena_bytes + kSpareArenaBytes; }
-  int64_t ram_bytes() const { return arena_bytes() + learning_bytes + stack_bytes; }
+  /// The end of the arena, which the schedule leaves alone: the state, and the kernels' Lasting.
+  int64_t lasting_bytes = 0;
+  /// In the arena, by Lasting::owner.
+  std::map<ValueId, int64_t> lasting_offsets;
+
+  int64_t arena_bytes() const { return schedule.arena_bytes + lasting_bytes + kSpareArenaBytes; }
+  /// A word says whether the state has been set.
+  int64_t flag_bytes() const { return graph.first_state.empty() ? 0 : 4; }
+  int64_t ram_bytes() const { return arena_bytes() + flag_bytes() + learning_bytes + stack_bytes; }
 };
+
+/// Whether a first state needs no copy in flash.
+bool is_one_byte_repeated(const Tensor& tensor);
 
 /// Takes a normalized graph. BudgetError gives the least RAM that would do, and the layer that
 /// sets it.

@@ -43,6 +43,12 @@ struct ScratchPart {
   int64_t offset = 0;
 };
 
+/// Memory that no other layer uses: Layer::Lasting::row(0). Kernels with one owner share it.
+struct Lasting {
+  ValueId owner;
+  int64_t bytes;
+};
+
 /// The members of the struct that specializes the function.
 struct Kernel {
   /// A template in firmware/, called as function<Layer>(rows).
@@ -56,6 +62,7 @@ struct Kernel {
   std::vector<std::pair<std::string, std::string>> types;
   std::vector<std::pair<std::string, int64_t>> constants;
   std::vector<Array> arrays;
+  std::optional<Lasting> lasting;
 
   /// Upper bounds on what it adds to the program, without the arrays. Code that layers may share
   /// stands in `routines`, under a name that is equal where the code is.

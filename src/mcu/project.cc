@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/folders.h"
+#include "graph/state.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -23,8 +24,10 @@ std::string in_capitals(std::string text) {
 
 Blanks blanks_for(const Firmware& firmware, const About& about) {
   const std::string name = identifier_for(about.name);
-  const std::string input = name + (firmware.graph.inputs.size() > 1 ? "_input_0" : "_input");
-  const std::string output = name + (firmware.graph.outputs.size() > 1 ? "_output_0" : "_output");
+  const std::string input =
+      name + (given_inputs(firmware.graph).size() > 1 ? "_input_0" : "_input");
+  const std::string output =
+      name + (given_outputs(firmware.graph).size() > 1 ? "_output_0" : "_output");
   const DType input_type = firmware.graph[firmware.graph.inputs[0]].encoding.dtype;
   return {{"@name@", name},
           {"@NAME@", in_capitals(name)},

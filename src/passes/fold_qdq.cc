@@ -1,6 +1,7 @@
 #include <cmath>
 #include <optional>
 
+#include "graph/recurrent_layers.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/traits.h"
@@ -52,6 +53,11 @@ std::optional<ValueId> codes_behind(Rewriter& rewriter, ValueId id) {
 std::vector<ValueId> quantized_inputs(Rewriter& rewriter, const Node& node, float output_scale) {
   Graph& graph = rewriter.graph();
   if (node.is<Softmax>() && output_scale <= 0x1p-21F) return {};
+  if (node.is<Recurrent>()) {
+    const bool can_round = is_int8(graph[node.inputs[Recurrent::kSteps]]) &&
+                           recurrent_output_multiplier(Encoding::int8(output_scale, 0));
+    return can_round ? node.inputs : std::vector<ValueId>{};
+  }
   std::vector<ValueId> inputs;
   for (const ValueId id : std::span(node.inputs).first(operand_count(node))) {
     const std::optional<ValueId> codes = codes_behind(rewriter, id);
@@ -75,8 +81,19 @@ bool is_numbered(const std::string& name) {
          name.find_first_not_of("0123456789", 1) == std::string::npos;
 }
 
+/// It takes codes whether or not its result is quantized, so that a layer's nodes stay alike.
+void fold_into_recurrent_steps(Rewriter& rewriter, Node& node) {
+  const Graph& graph = rewriter.graph();
+  const Node* source = rewriter.writer(node.inputs[Recurrent::kSteps]);
+  if (is_dequantize(graph, source) && source->clamp.is_open() &&
+      integer_form(graph, node, graph[source->inputs[0]].encoding)) {
+    node.inputs[Recurrent::kSteps] = source->inputs[0];
+  }
+}
+
 void fold_into_operator(Rewriter& rewriter, Node& node) {
   Graph& graph = rewriter.graph();
+  if (node.is<Recurrent>()) return fold_into_recurrent_steps(rewriter, node);
   if (!is_quantize(graph, &node)) return;
   if (const Node* source = rewriter.writer(node.inputs[0]); is_dequantize(graph, source)) {
     node.inputs = source->inputs;
@@ -84,7 +101,7 @@ void fold_into_operator(Rewriter& rewriter, Node& node) {
     return;
   }
   Node* source = rewriter.private_writer(node.inputs[0]);
-  if (source == nullptr) return;
+  if (source == nullptr || (source->is<Recurrent>() && !node.clamp.is_open())) return;
   const Encoding encoding = graph[node.output].encoding;
   std::vector<ValueId> inputs = quantized_inputs(rewriter, *source, encoding.scale());
   if (inputs.empty()) return;

@@ -41,13 +41,15 @@ std::vector<LayerInfo> layers_of(const Graph& graph) {
   std::vector<bool> is_counted(graph.values.size());
   std::vector<LayerInfo> layers;
   for (const Node& node : graph.nodes) {
-    LayerInfo layer{.name = std::move(names[layers.size()]),
-                    .node_name = node.name,
-                    .operator_name = std::string(operator_name(graph, node)),
-                    .description = describe(graph, node) + weights_remark(graph, node),
-                    .output = info_of(graph[node.output]),
-                    .macs = mac_count(graph, node),
-                    .is_float = computes(graph, node) && is_float32(graph[node.output])};
+    LayerInfo layer{
+        .name = std::move(names[layers.size()]),
+        .node_name = node.name,
+        .operator_name = std::string(operator_name(graph, node)),
+        .description = describe(graph, node) + weights_remark(graph, node),
+        .output = info_of(graph[node.output]),
+        .macs = mac_count(graph, node),
+        .is_float = computes(graph, node) &&
+                    is_float32(graph[node.is<Recurrent>() ? node.inputs[0] : node.output])};
     for (const ValueId input : node.inputs) {
       if (graph[input].is_constant() && !is_counted[input])
         layer.weight_bytes += constant_bytes(graph[input]);

@@ -54,7 +54,9 @@ Model Model::from_bytes(std::string_view bytes, const RunOptions& options) {
 
 void Model::save(const std::filesystem::path& path) const { write_file(path, to_onnx()); }
 
-std::string Model::to_onnx() const { return write_onnx(to_channels_first(state_->graph())); }
+std::string Model::to_onnx() const {
+  return write_onnx(to_channels_first(state_->stepper().graph()));
+}
 
 const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs(); }
@@ -104,7 +106,8 @@ void Model::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs
 const RunOptions& Model::options() const { return state_->options(); }
 
 Model Model::with_options(const RunOptions& options) const {
-  return Model(std::make_shared<ModelState>(state_->graph(), options, state_->file_bytes()));
+  return Model(
+      std::make_shared<ModelState>(state_->stepper().graph(), options, state_->file_bytes()));
 }
 
 Preprocessing Model::preprocessing() const {
@@ -112,7 +115,7 @@ Preprocessing Model::preprocessing() const {
 }
 
 Model Model::with_preprocessing(const Preprocessing& preprocessing) const {
-  Graph graph = state_->graph();
+  Graph graph = state_->stepper().graph();
   preprocessing.store_in(graph.metadata);
   return Model(std::make_shared<ModelState>(std::move(graph), options(), state_->file_bytes()));
 }

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "graph/check.h"
+#include "graph/state.h"
 #include "passes/pipeline.h"
 
 namespace dunnock {
@@ -15,9 +16,23 @@ TensorInfo info_of(const Value& value) {
   return info;
 }
 
-ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes)
-    : graph_(std::move(graph)), options_(options), file_bytes_(file_bytes) {
+ModelState::ModelState(const RunOptions& options, int64_t file_bytes)
+    : options_(options), file_bytes_(file_bytes) {
   if (options.threads < 1) refuse("a model needs at least 1 thread, not {}", options.threads);
+}
+
+ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes)
+    : ModelState(options, file_bytes) {
+  if (has_state(graph)) {
+    stepper_.reset(new ModelState(options, file_bytes));
+    stepper_->take(graph);
+    graph = normalize(from_first_state(std::move(graph)));
+  }
+  take(std::move(graph));
+}
+
+void ModelState::take(Graph graph) {
+  graph_ = std::move(graph);
   for (const ValueId id : graph_.inputs) inputs_.push_back(info_of(graph_[id]));
   for (const ValueId id : graph_.outputs) outputs_.push_back(info_of(graph_[id]));
 }
@@ -35,6 +50,13 @@ const cpu::Engine& ModelState::engine() const {
 
 cpu::EngineOptions ModelState::engine_options() const {
   return {options_.isa.value_or(available_isas().front()), options_.threads};
+}
+
+void expect_no_state_to_train(const Model& model) {
+  if (!has_state(model.state().stepper().graph())) return;
+  refuse(
+      "the model keeps state between calls, which training cannot follow; if its samples are "
+      "independent, drop the state with `dunnock convert --state none` or without_state()");
 }
 
 Model model_of(Graph graph, const RunOptions& options) {

@@ -19,6 +19,9 @@ class ModelState {
 
   /// What is saved, quantized and trained. It has all of the model's channels.
   const Graph& graph() const { return graph_; }
+  /// Of a model with state, graph() computes the first call, and this has the state among its
+  /// inputs and outputs. Any other model is its own stepper.
+  const ModelState& stepper() const { return stepper_ ? *stepper_ : *this; }
   /// What back ends compile: optimize(graph()), made on first use.
   const Graph& optimized() const;
   /// Compiled from optimized() on first use.
@@ -31,7 +34,11 @@ class ModelState {
   int64_t file_bytes() const { return file_bytes_; }
 
  private:
+  ModelState(const RunOptions& options, int64_t file_bytes);
+  void take(Graph graph);
+
   Graph graph_;
+  std::unique_ptr<ModelState> stepper_;
   RunOptions options_;
   int64_t file_bytes_;
   std::vector<TensorInfo> inputs_;
@@ -45,6 +52,9 @@ class ModelState {
 
 /// Checks a graph, normalizes it and makes a Model of it.
 Model model_of(Graph graph, const RunOptions& options = {});
+
+/// Refuses a model with state, which training would drop.
+void expect_no_state_to_train(const Model& model);
 
 TensorInfo info_of(const Value& value);
 

@@ -6,12 +6,13 @@
 #include "core/text.h"
 #include "dunnock/evaluate.h"
 #include "dunnock/model.h"
+#include "dunnock/stream.h"
 #include "workflows/run_samples.h"
 
 namespace dunnock {
+namespace {
 
-std::vector<Tensor> predict(const Model& model, const Samples& samples,
-                            const EvaluateOptions& options) {
+std::vector<Tensor> room_for_outputs(const Model& model, const Samples& samples) {
   std::vector<Tensor> joined;
   for (const TensorInfo& output : model.outputs()) {
     Shape shape = output.shape;
@@ -22,13 +23,32 @@ std::vector<Tensor> predict(const Model& model, const Samples& samples,
     within(fmt::format("output '{}' for {}", output.name, counted(samples.size(), "sample")),
            [&] { joined.emplace_back(output.dtype, shape); });
   }
-  const auto join = [&](int64_t sample, const std::vector<Tensor>& outputs) {
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::span<const std::byte> bytes = outputs[i].bytes();
-      std::ranges::copy(bytes, joined[i].bytes().subspan(sample * bytes.size()).begin());
-    }
-  };
-  run_samples(model, samples, options, "running", join);
+  return joined;
+}
+
+void join_outputs(int64_t sample, const std::vector<Tensor>& outputs, std::vector<Tensor>& joined) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::span<const std::byte> bytes = outputs[i].bytes();
+    std::ranges::copy(bytes, joined[i].bytes().subspan(sample * bytes.size()).begin());
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> predict(const Model& model, const Samples& samples,
+                            const EvaluateOptions& options) {
+  std::vector<Tensor> joined = room_for_outputs(model, samples);
+  run_samples(model, samples, options, "running",
+              [&](int64_t sample, const auto& outputs) { join_outputs(sample, outputs, joined); });
+  return joined;
+}
+
+std::vector<Tensor> predict(Stream& stream, const Samples& frames, const Progress& progress) {
+  std::vector<Tensor> joined = room_for_outputs(stream.model(), frames);
+  for (int64_t frame = 0; frame < frames.size(); ++frame) {
+    join_outputs(frame, stream.run(frames.read(frame)), joined);
+    if (progress) progress("running", frame + 1, frames.size());
+  }
   return joined;
 }
 

@@ -30,7 +30,7 @@ struct Tally {
 
 TEST(HostTraining, EveryRuleGivesTheBytesOfTheReference) {
   for (const std::string_view family : kOperatorFamilies) {
-    if (family == "MatMul" || family == "Softmax") continue;
+    if (family == "MatMul" || family == "Softmax" || family == "Recurrent") continue;
     Tally tally;
     for (uint64_t seed = 0; seed < seed_count(16); ++seed)
       ASSERT_NO_FATAL_FAILURE(tally.check(random_operator(family, seed, kSmallCases), seed))

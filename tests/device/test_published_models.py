@@ -25,6 +25,7 @@ OTHERS = [
     "varied/micro_kws.int8.tflite",
     "varied/micro_kws.qdq.onnx",
     "varied/micro_kws.qoperator.onnx",
+    "tflite-micro/mnist_lstm.int8.tflite",
 ]
 MODELS = [*BENCHMARKS.values(), *OTHERS]
 

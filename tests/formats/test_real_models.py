@@ -22,8 +22,11 @@ def peer_of(path):
         "mlperf-tiny/resnet8.f32.tflite",
         "mlperf-tiny/vww.f32.tflite",
         "tflite-micro/hello_world.f32.tflite",
+        "tflite-micro/mnist_lstm.f32.tflite",
         "varied/blazeface.f16.tflite",
+        "varied/dtln-lstm.f32.onnx",
         "varied/fastestdet.f32.onnx",
+        "varied/gtcrn-gru.f32.onnx",
         "varied/hand-keypoint-mlp.tflite",
         "varied/har-conv1d.f32.tflite",
         "varied/iris-mlp.f32.onnx",
@@ -52,6 +55,7 @@ def test_float_model(dunnock, shared, tmp_path, name):
         "mlperf-tiny/kws.int8.tflite",
         "mlperf-tiny/vww.int8.tflite",
         "tflite-micro/micro_speech.int8.tflite",
+        "tflite-micro/mnist_lstm.int8.tflite",
         "varied/micro_kws.int8.tflite",
         "varied/micro_kws.qdq.onnx",
         "varied/micro_kws.qoperator.onnx",
@@ -84,10 +88,3 @@ def test_tflite_shape_code_folds_and_leaves_the_batch_free(dunnock, shared, tmp_
     assert not types & {"Shape", "Slice", "Concat"}
     peer = OnnxRuntime(tmp_path / "m.onnx")
     assert [y.shape for y in peer.run(peer.noise(batch=3)).values()] == [(3, 1000)]
-
-
-def test_every_unsupported_node_is_named(dunnock, shared):
-    message = dunnock.refusal("inspect", shared / "models/varied/dtln-lstm.f32.onnx")
-    assert "dtln-lstm.f32.onnx: 2 nodes" in message
-    assert "'lstm_4' (LSTM)" in message
-    assert "'lstm_5' (LSTM)" in message

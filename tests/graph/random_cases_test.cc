@@ -37,6 +37,7 @@ TEST(RandomCases, NetworksHoldEveryOperatorAndMostlyUseTheirCodes) {
   }
   for (const std::string_view family : kSelectionFamilies)
     operators.insert(random_selection(family, 0).graph.nodes.back().op.index());
+  operators.insert(random_operator("Recurrent", 0).graph.nodes.back().op.index());
   EXPECT_EQ(operators.size(), std::variant_size_v<Op>);
   EXPECT_GE(varied, 65);
 }

@@ -164,7 +164,7 @@ constexpr CaseOptions kTinyCases{.foreign_edges = false,
 
 TEST(Autodiff, EveryRuleGivesTheDerivative) {
   for (const std::string_view family : kOperatorFamilies) {
-    if (family == "MatMul" || family == "Softmax") continue;
+    if (family == "MatMul" || family == "Softmax" || family == "Recurrent") continue;
     int passed_through = 0;
     for (uint64_t seed = 0; seed < seed_count(12); ++seed) {
       const auto test = training_case(random_operator(family, seed, kTinyCases), seed, true);

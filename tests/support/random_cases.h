@@ -33,10 +33,10 @@ struct CaseOptions {
 
 /// Every operator by the name of its struct, and the two forms of Conv that have kernels of their
 /// own.
-constexpr std::array<std::string_view, 17> kOperatorFamilies = {
+constexpr std::array<std::string_view, 18> kOperatorFamilies = {
     "Identity",  "Unary",  "Binary", "Conv",   "Pointwise", "Depthwise",
     "Dense",     "MatMul", "Pool",   "Reduce", "Softmax",   "Reshape",
-    "Transpose", "Slice",  "Gather", "Concat", "Pad"};
+    "Transpose", "Slice",  "Gather", "Concat", "Pad",       "Recurrent"};
 
 /// One node of a family in kOperatorFamilies.
 Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& options = {});

@@ -156,6 +156,49 @@ ValueId dense_case(CaseBuilder& build) {
   return build.dense(x, outputs, build.some_clamp());
 }
 
+/// Small enough that the layer does not magnify errors.
+ValueId gate_weights(CaseBuilder& build, const Shape& shape) {
+  const double size = 1.5 / std::sqrt(shape[1]);
+  Encoding encoding;
+  if (build.options.quantized) {
+    encoding = {DType::kInt8, {}, std::vector<int32_t>(build.chance(0.7) ? shape[0] : 1)};
+    while (encoding.scales.size() < encoding.zero_points.size())
+      encoding.scales.push_back(static_cast<float>(size / build.random.real(80, 140)));
+  }
+  return build.graph.add_constant(
+      "weights", quantized(build.some_values(shape, {-size, size}), encoding), encoding);
+}
+
+ValueId recurrent_case(CaseBuilder& build) {
+  const bool is_integer = build.options.quantized;
+  Recurrent op{static_cast<Recurrent::Cell>(
+      build.integer(0, is_integer ? Recurrent::kTanh : Recurrent::kRelu))};
+  const bool has_cell = op.cell == Recurrent::kLstm;
+  if (build.chance(0.4))
+    op.yield = has_cell && build.chance(0.5) ? Recurrent::kLastCell : Recurrent::kLastHidden;
+  op.is_reversed = build.chance(0.3);
+  if (has_cell && build.chance(0.3)) op.cell_limit = 8;
+  const int64_t batch =
+      build.chance(0.15) ? build.integer(4, 19) : build.integer(1, build.options.max_batch);
+  const Shape steps = {batch, build.integer(1, batch > 3 ? 3 : 20), build.integer(1, 21)};
+  const int64_t units = build.integer(1, 35);
+  const int64_t rows = op.gates() * units;
+
+  std::vector<ValueId> inputs = {
+      build.input(steps), gate_weights(build, {rows, steps[2]}), gate_weights(build, {rows, units}),
+      build.graph.add_constant("bias", build.some_values({2, rows}, {-0.5, 0.5}))};
+  for (const double size : {1, 10}) {
+    if (size > 1 && !has_cell) break;
+    Tensor state = build.some_values({build.pick({batch, int64_t{1}}), units}, {-size, size});
+    inputs.push_back(build.chance(0.5) ? build.input(std::move(state), {})
+                                       : build.graph.add_constant("state", std::move(state)));
+  }
+  const double reach = op.yield == Recurrent::kLastCell ? 8 : 0.9;
+  return build.node(
+      op, inputs, {},
+      is_integer && build.chance(0.8) ? build.encoding_for({-reach, reach}) : Encoding{});
+}
+
 ValueId matmul_case(CaseBuilder& build) {
   Shape a(build.integer(0, 2));
   for (int64_t& size : a) size = build.integer(1, 3);
@@ -338,7 +381,7 @@ Case random_operator(std::string_view family, uint64_t seed, const CaseOptions& 
   constexpr std::array kCases = {
       identity_case,  unary_case,  binary_case, conv_case,   pointwise_case, depthwise_case,
       dense_case,     matmul_case, pool_case,   reduce_case, softmax_case,   reshape_case,
-      transpose_case, slice_case,  gather_case, concat_case, pad_case};
+      transpose_case, slice_case,  gather_case, concat_case, pad_case,       recurrent_case};
   static_assert(kCases.size() == kOperatorFamilies.size());
   static_assert(kCases.size() + kSelectionFamilies.size() == std::variant_size_v<Op> + 3,
                 "a new operator needs a family");

@@ -10,6 +10,7 @@
 #include "cpu/simd/pick.h"
 #include "cpu/simd/pool.h"
 #include "cpu/simd/products.h"
+#include "cpu/simd/recurrent.h"
 #include "cpu/simd/rows.h"
 #include "cpu/simd/winograd.h"
 
@@ -45,6 +46,7 @@ extern constexpr Kernels DUNNOCK_KERNELS = {
     .float_softmax = isa::float_softmax,
     .byte_softmax = isa::byte_softmax,
     .normalize_rows = isa::normalize_rows,
+    .recurrent = isa::recurrent,
     .widen_halves = isa::widen_halves,
     .look_up = isa::look_up,
     .quantize = isa::quantize,

@@ -189,6 +189,7 @@ void decode_attribute(std::string_view message, ExternalData& external, int dept
   float real = 0;
   std::vector<int64_t> integers;
   std::vector<float> reals;
+  std::vector<std::string> texts;
   Type type{};
   for_each_field(message, [&](Field& f) {
     switch (f.number()) {
@@ -218,6 +219,9 @@ void decode_attribute(std::string_view message, ExternalData& external, int dept
       case Number::kInts:
         f.append_to(integers);
         break;
+      case Number::kStrings:
+        texts.emplace_back(f.bytes());
+        break;
     }
   });
   Attribute& attribute = attributes[name];
@@ -228,6 +232,7 @@ void decode_attribute(std::string_view message, ExternalData& external, int dept
   if (type == Type::kGraph) attribute = decode_subgraph(bytes, external, depth + 1);
   if (type == Type::kFloats) attribute = std::move(reals);
   if (type == Type::kInts) attribute = std::move(integers);
+  if (type == Type::kStrings) attribute = std::move(texts);
   if (!reference.empty()) attribute = AttributeReference{std::string(reference)};
 }
 

@@ -102,7 +102,9 @@ struct OperatorEmitter {
     return emit("Softmax", {{"axis", int64_t{op.axis}}});
   }
 
-  std::string operator()(const Recurrent&) { refuse("a recurrent layer cannot be saved"); }
+  std::string operator()(const Recurrent&) {
+    throw std::logic_error("RecurrentEmitter emits these");
+  }
 
   std::string operator()(const Reshape& op) {
     inputs.push_back(emitter.integers(op.shape));

@@ -22,6 +22,8 @@ void encode_tensor(pbf_writer message, const TensorProto& proto) {
   if (!bytes.empty()) message.add_bytes(field::Tensor::kRaw, bytes.data(), bytes.size());
 }
 
+void encode_graph(pbf_writer message, const GraphProto& graph);
+
 void encode_attribute(pbf_writer message, const std::string& name, const Attribute& attribute) {
   using Number = field::Attribute;
   using Type = field::AttributeType;
@@ -36,6 +38,12 @@ void encode_attribute(pbf_writer message, const std::string& name, const Attribu
   } else if (const auto* text = std::get_if<std::string>(&attribute)) {
     type = Type::kString;
     message.add_string(Number::kString, *text);
+  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
+    type = Type::kStrings;
+    for (const std::string& item : *texts) message.add_string(Number::kStrings, item);
+  } else if (const auto* graph = std::get_if<Subgraph>(&attribute)) {
+    type = Type::kGraph;
+    encode_graph({message, Number::kGraph}, **graph);
   } else {
     for (const int64_t value : std::get<std::vector<int64_t>>(attribute))
       message.add_int64(Number::kInts, value);
@@ -73,15 +81,15 @@ void encode_value_info(pbf_writer message, const ValueInfoProto& info) {
   if (info.shape) tensor.add_message(field::TensorType::kShape, encode_shape(*info.shape));
 }
 
-void encode_graph(pbf_writer message, const ModelProto& model) {
+void encode_graph(pbf_writer message, const GraphProto& graph) {
   using Number = field::Graph;
-  for (const NodeProto& node : model.nodes) encode_node({message, Number::kNode}, node);
+  for (const NodeProto& node : graph.nodes) encode_node({message, Number::kNode}, node);
   message.add_string(Number::kName, "main");
-  for (const TensorProto& tensor : model.initializers)
+  for (const TensorProto& tensor : graph.initializers)
     encode_tensor({message, Number::kInitializer}, tensor);
-  for (const ValueInfoProto& info : model.inputs)
+  for (const ValueInfoProto& info : graph.inputs)
     encode_value_info({message, Number::kInput}, info);
-  for (const ValueInfoProto& info : model.outputs)
+  for (const ValueInfoProto& info : graph.outputs)
     encode_value_info({message, Number::kOutput}, info);
 }
 

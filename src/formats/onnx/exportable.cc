@@ -65,8 +65,8 @@ Graph with_unsigned_activations(Graph graph) {
     if (has_signed_codes(graph[input])) add_conversion(input, true);
   }
   for (Node& node : nodes) {
-    const bool has_weights =
-        node.is<Conv>() || node.is<Dense>() || !graph[node.output].is_quantized();
+    const bool has_weights = node.is<Conv>() || node.is<Dense>() || node.is<Recurrent>() ||
+                             !graph[node.output].is_quantized();
     for (ValueId& input : node.inputs) {
       if (has_signed_codes(graph[input]) && !(has_weights && graph[input].is_constant()))
         input = twin_of(input);

@@ -70,6 +70,7 @@ struct Attribute {
     kGraph = 6,
     kFloats = 7,
     kInts = 8,
+    kStrings = 9,
     kType = 20,
     kReference = 21
   };
@@ -119,7 +120,8 @@ enum class AttributeType : int32_t {
   kTensor = 4,
   kGraph = 5,
   kFloats = 6,
-  kInts = 7
+  kInts = 7,
+  kStrings = 8
 };
 
 }  // namespace dunnock::onnx::field

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "formats/free_batch.h"
 #include "formats/onnx/onnx_node.h"
+#include "formats/onnx/state_ports.h"
 
 namespace dunnock::onnx {
 namespace {
@@ -74,23 +75,31 @@ class GraphImport {
       read_names_.insert(node.inputs.begin(), node.inputs.end());
   }
 
-  void add_model() {
+  void add_model(const StatePorts& state) {
     for (const ValueInfoProto* info : fed_inputs(graph_)) {
       within(fmt::format("input '{}'", info->name), [&] { add_input(*info); });
     }
+    for (const auto& [first, next] : state) {
+      if (!first->tensor) refuse("state '{}': {}", first->name, first->fault);
+      define(first->name,
+             builder_.state_input(first->name, first->tensor, {first->tensor->dtype()}));
+    }
     for (const NodeProto* node : in_running_order(graph_.nodes)) add_node(*node);
     builder_.expect_no_faults();
-    for (const ValueInfoProto& info : graph_.outputs) {
-      within(fmt::format("output '{}'", info.name), [&] { add_output(info); });
+    for (const ValueInfoProto* info : outputs_before_state(graph_, state)) {
+      within(fmt::format("output '{}'", info->name), [&] { add_output(*info); });
     }
   }
 
  private:
-  std::vector<ValueId> add_branch() {
+  std::vector<ValueId> add_subgraph(const std::vector<ValueId>& inputs) {
+    if (inputs.size() != graph_.inputs.size())
+      refuse("its subgraph has {} inputs, but is given {}", graph_.inputs.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) define(graph_.inputs[i].name, inputs[i]);
     for (const NodeProto* node : in_running_order(graph_.nodes)) add_node(*node);
     std::vector<ValueId> results;
     for (const ValueInfoProto& info : graph_.outputs) {
-      if (is_lost(info.name)) refuse("its branch depends on a node that is refused");
+      if (is_lost(info.name)) refuse("its subgraph depends on a node that is refused");
       results.push_back(value(info.name));
     }
     return results;
@@ -135,8 +144,8 @@ class GraphImport {
     const bool is_imported = builder_.import_node(name, type, [&] {
       if (importer == nullptr) builder_.refuse_operator();
       OnnxNode source(builder_, inputs_of(node), node, opset_);
-      source.import_branch = [&](const GraphProto& branch) {
-        return GraphImport(builder_, branch, opset_, batch_, this).add_branch();
+      source.import_subgraph = [&](const GraphProto& graph, const std::vector<ValueId>& inputs) {
+        return GraphImport(builder_, graph, opset_, batch_, this).add_subgraph(inputs);
       };
       results = source.all_results(importer(source));
       define_outputs(node, results);
@@ -223,16 +232,19 @@ Graph import_model(const ModelProto& model) {
            model.opset, kOldestOpset);
   }
   const std::vector<const ValueInfoProto*> inputs = fed_inputs(model);
-  const bool is_free =
-      !inputs.empty() && std::all_of(inputs.begin(), inputs.end(),
-                                     [](const auto* info) { return has_free_first_size(*info); });
+  const StatePorts state = state_ports(model);
+  const bool is_free = state.empty() && !inputs.empty() &&
+                       std::all_of(inputs.begin(), inputs.end(),
+                                   [](const auto* info) { return has_free_first_size(*info); });
   TransposedConstants transposes;
   const auto import = [&](int64_t batch) {
     Builder builder(is_free, model.file_bytes);
     if (is_free) builder.transposes = &transposes;
-    GraphImport(builder, model, model.opset, batch).add_model();
+    GraphImport(builder, model, model.opset, batch).add_model(state);
     Graph graph = std::move(builder).finish();
     graph.metadata = model.metadata;
+    std::erase_if(graph.metadata,
+                  [](const auto& entry) { return entry.first.starts_with(kStateKey); });
     return graph;
   };
   return is_free ? import_with_free_batch(import) : import(1);

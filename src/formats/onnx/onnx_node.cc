@@ -55,6 +55,8 @@ ImporterTable<OnnxNode>::Families importer_families() {
   return {
       {"Layers", linear_importers()},
       {"Attention", attention_importers()},
+      {"Recurrent layers", recurrent_importers()},
+      {"Loops", loop_importers()},
       {"Pools", pool_importers()},
       {"Reductions and normalization", reduction_importers()},
       {"Elementwise", elementwise_importers()},

@@ -73,8 +73,9 @@ class OnnxNode : public SourceNode {
 
   const NodeProto& proto;
   const int64_t opset;
-  /// Imports a subgraph in place of this node, and gives its outputs.
-  std::function<std::vector<ValueId>(const GraphProto&)> import_branch;
+  /// Imports a subgraph on these inputs in place of this node, and gives its outputs.
+  std::function<std::vector<ValueId>(const GraphProto&, const std::vector<ValueId>&)>
+      import_subgraph;
 };
 
 using Importer = ImporterTable<OnnxNode>::Importer;
@@ -86,9 +87,11 @@ Importers elementwise_importers();
 Importers folding_importers();
 Importers fused_importers();
 Importers linear_importers();
+Importers loop_importers();
 Importers movement_importers();
 Importers pool_importers();
 Importers quantization_importers();
+Importers recurrent_importers();
 Importers reduction_importers();
 Importers resize_importers();
 Importers selection_importers();
@@ -104,6 +107,8 @@ Importer find_importer(std::string_view qualified_type);
 ValueId add_constant(Builder& builder, const TensorProto& proto);
 
 ValueId import_matmul_nbits(OnnxNode& node);
+/// An LSTM, GRU or RNN node. `op` has what ONNX cannot state.
+ValueId import_recurrent(OnnxNode& node, const Recurrent& op);
 
 /// The float values of integers that stand for real numbers by this encoding.
 ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding);

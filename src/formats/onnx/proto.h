@@ -44,7 +44,8 @@ struct AttributeReference {
 
 /// An attribute of any other type is a std::monostate.
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>,
-                               std::vector<float>, TensorProto, Subgraph, AttributeReference>;
+                               std::vector<float>, std::vector<std::string>, TensorProto, Subgraph,
+                               AttributeReference>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeProto {

@@ -1,6 +1,7 @@
 #include "formats/tflite/import.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -14,21 +15,33 @@ namespace dunnock::tflite {
 namespace {
 
 constexpr int64_t kOmitted = -1;
+constexpr int kMaxSubgraphDepth = 8;
 
 bool has_free_first_size(const ModelFile& file, int64_t tensor) {
   const Shape signature = file.signature(tensor);
   return !signature.empty() && signature[0] < 0;
 }
 
-class ModelImport {
- public:
-  /// With no batch given, inputs have the shapes in the file.
-  ModelImport(const ModelFile& file, std::optional<int64_t> batch)
-      : file_(file), batch_(batch), builder_(batch.has_value(), file.size()) {}
+/// What the subgraphs of one model share.
+struct SharedImport {
+  SharedImport(bool has_free_batch, size_t file_bytes) : builder(has_free_batch, file_bytes) {}
 
-  Graph run() && {
+  Builder builder;
+  Variables variables{builder};
+  /// By subgraph and tensor, so that the rounds of a loop share their weights.
+  std::map<std::pair<int64_t, int64_t>, ValueId> constants;
+  int64_t subgraphs_imported = 0;
+};
+
+class SubgraphImport : public Scope {
+ public:
+  SubgraphImport(const ModelFile& file, int64_t index, SharedImport& shared)
+      : file_(file.subgraph(index)), index_(index), shared_(shared), builder_(shared.builder) {}
+
+  /// With no batch given, inputs have the shapes in the file.
+  void add_model(std::optional<int64_t> batch) {
     for (const int64_t tensor : file_.inputs()) {
-      within(fmt::format("input '{}'", file_.name(tensor)), [&] { add_input(tensor); });
+      within(fmt::format("input '{}'", file_.name(tensor)), [&] { add_input(tensor, batch); });
     }
     for (const schema::Operator* op : file_.operators()) add_node(*op);
     builder_.expect_no_faults();
@@ -41,18 +54,51 @@ class ModelImport {
         builder_.output(declared.name, result, declared.encoding.dtype);
       });
     }
-    return std::move(builder_).finish();
+    shared_.variables.add_outputs();
+  }
+
+  const ModelFile& file() const override { return file_; }
+  Variables& variables() override { return shared_.variables; }
+
+  std::vector<ValueId> import_subgraph(int64_t index, const std::vector<ValueId>& inputs) override {
+    // A round of a loop takes two.
+    if (depth_ == kMaxSubgraphDepth || ++shared_.subgraphs_imported > 3 * kMaxUnrolledSteps)
+      refuse("its subgraphs are nested more than {} deep, or called too often", kMaxSubgraphDepth);
+    SubgraphImport inner(file_, index, shared_);
+    inner.depth_ = depth_ + 1;
+    return inner.add_subgraph(inputs);
+  }
+
+  void assign(int64_t tensor, ValueId value) override {
+    if (!file_.is_variable(tensor)) refuse("its state '{}' is not a variable", file_.name(tensor));
+    shared_.variables.assign(handle_of(tensor), value);
   }
 
  private:
-  void add_input(int64_t tensor) {
+  std::vector<ValueId> add_subgraph(const std::vector<ValueId>& inputs) {
+    const std::vector<int64_t> tensors = file_.inputs();
+    if (inputs.size() != tensors.size())
+      refuse("its subgraph has {} inputs, but is given {}", tensors.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) define(tensors[i], inputs[i]);
+    for (const schema::Operator* op : file_.operators()) add_node(*op);
+    if (has_faults_) refuse("its subgraph has a node that is refused");
+    std::vector<ValueId> results;
+    for (const int64_t tensor : file_.outputs()) results.push_back(value(tensor));
+    return results;
+  }
+
+  int64_t handle_of(int64_t tensor) {
+    return shared_.variables.handle(fmt::format("{}:{}", index_, tensor), file_.name(tensor));
+  }
+
+  void add_input(int64_t tensor, std::optional<int64_t> batch) {
     Value declared = file_.declaration(tensor);
     const Shape signature = file_.signature(tensor);
     // The converter stores 1 for a size that it does not know.
     for (size_t axis = 1; axis < signature.size(); ++axis) {
       if (signature[axis] < 0 && declared.shape[axis] <= 1) refuse_free_size(signature);
     }
-    if (batch_) declared.shape[0] = *batch_;
+    if (batch) declared.shape[0] = *batch;
     const ValueId input = builder_.input(declared.name, declared.shape, declared.encoding);
     define(tensor, has_wide_codes(declared.encoding) ? builder_.as_float32(input) : input);
   }
@@ -71,8 +117,11 @@ class ModelImport {
     const bool is_imported =
         builder_.import_node(outputs.empty() ? "" : file_.name(outputs[0]), type, [&] {
           if (importer == nullptr) builder_.refuse_operator();
-          if (outputs.empty()) refuse("it has no output");
-          TfliteNode node(builder_, values(inputs), op, activation_encoding(outputs[0]));
+          const bool is_statement = type == "ASSIGN_VARIABLE" || type == "CALL_ONCE";
+          if (outputs.empty() != is_statement) refuse("it has {} outputs", outputs.size());
+          TfliteNode node(builder_, values(inputs), op,
+                          is_statement ? Encoding{} : activation_encoding(outputs[0]), *this);
+          if (is_statement) return static_cast<void>(importer(node));
           if (has_wide_codes(file_.declaration(outputs[0]).encoding)) dequantize_bias(node, inputs);
           const std::vector<ValueId> results = node.all_results(
               file_.is_complex(outputs[0]) ? import_complex(node, type) : importer(node));
@@ -124,6 +173,7 @@ class ModelImport {
 
   /// The file declares what a refused node would give, so the nodes after it are still checked.
   void lose_outputs(const std::vector<int64_t>& inputs, const std::vector<int64_t>& outputs) {
+    has_faults_ = true;
     const bool reads_activation = std::any_of(inputs.begin(), inputs.end(), [&](int64_t tensor) {
       return values_.contains(tensor) && !builder_[values_.at(tensor)].is_constant();
     });
@@ -145,9 +195,14 @@ class ModelImport {
 
   ValueId value(int64_t tensor) {
     if (const auto found = values_.find(tensor); found != values_.end()) return found->second;
+    if (file_.is_variable(tensor))
+      return shared_.variables.read(handle_of(tensor), {.shape = file_.declaration(tensor).shape});
+    const std::pair key(index_, tensor);
+    if (const auto found = shared_.constants.find(key); found != shared_.constants.end())
+      return found->second;
     std::optional<Value> constant = file_.constant(tensor);
     if (!constant) refuse("nothing gives '{}' a value", file_.name(tensor));
-    return values_[tensor] = builder_.constant(std::move(*constant));
+    return shared_.constants[key] = builder_.constant(std::move(*constant));
   }
 
   SourceNode::Inputs values(const std::vector<int64_t>& tensors) {
@@ -157,9 +212,12 @@ class ModelImport {
     return inputs;
   }
 
-  const ModelFile& file_;
-  std::optional<int64_t> batch_;
-  Builder builder_;
+  ModelFile file_;
+  int64_t index_;
+  SharedImport& shared_;
+  Builder& builder_;
+  int depth_ = 0;
+  bool has_faults_ = false;
   std::unordered_map<int64_t, ValueId> values_;
   /// What refused nodes would have given.
   std::unordered_set<int64_t> lost_;
@@ -174,7 +232,11 @@ bool is_tflite(std::string_view bytes) {
 Graph import_model(std::string_view bytes) {
   const ModelFile file(bytes);
   const std::vector<int64_t> inputs = file.inputs();
-  const auto import = [&](std::optional<int64_t> batch) { return ModelImport(file, batch).run(); };
+  const auto import = [&](std::optional<int64_t> batch) {
+    SharedImport shared(batch.has_value(), file.size());
+    SubgraphImport(file, 0, shared).add_model(batch);
+    return std::move(shared.builder).finish();
+  };
   const bool is_free =
       !inputs.empty() && std::all_of(inputs.begin(), inputs.end(), [&](int64_t tensor) {
         return has_free_first_size(file, tensor);

@@ -49,6 +49,7 @@ DType dtype_of_type(schema::TensorType type) {
     case schema::TensorType::INT16:
       return DType::kInt16;
     case schema::TensorType::INT32:
+    case schema::TensorType::RESOURCE:
       return DType::kInt32;
     case schema::TensorType::INT64:
       return DType::kInt64;
@@ -95,6 +96,12 @@ ModelFile::ModelFile(std::string_view bytes)
     : bytes_(bytes),
       model_(verified_model(bytes)),
       subgraph_(&entry(model_->subgraphs(), 0, "subgraph")) {}
+
+ModelFile ModelFile::subgraph(int64_t index) const {
+  ModelFile other = *this;
+  other.subgraph_ = &entry(model_->subgraphs(), index, "subgraph");
+  return other;
+}
 
 std::vector<const schema::Operator*> ModelFile::operators() const {
   std::vector<const schema::Operator*> all;
@@ -143,7 +150,6 @@ Value ModelFile::declaration(int64_t tensor) const {
   Value value{name(tensor), integers_of(stored.shape())};
   if (is_complex(tensor)) value.shape.push_back(2);
   within(fmt::format("tensor '{}'", value.name), [&] {
-    if (stored.is_variable()) refuse("variables are not supported");
     if (stored.external_buffer() != 0) refuse("data in another file is not supported");
     value.encoding = encoding_of(stored, value.shape.size());
     check_encoding(value.encoding, value.shape);

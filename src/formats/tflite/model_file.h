@@ -24,12 +24,13 @@ inline std::vector<int64_t> integers_of(const flatbuffers::Vector<int32_t>* vect
   return {values.begin(), values.end()};
 }
 
-/// The main subgraph of a verified file. The verifier proves that tables lie inside the file, and
+/// One subgraph of a verified file. The verifier proves that tables lie inside the file, and
 /// this class that indices lie inside tables.
 class ModelFile {
  public:
-  /// Keeps pointing into the bytes.
+  /// The main one. Keeps pointing into the bytes.
   explicit ModelFile(std::string_view bytes);
+  ModelFile subgraph(int64_t index) const;
 
   int64_t size() const { return std::ssize(bytes_); }
   std::vector<int64_t> inputs() const { return integers_of(subgraph_->inputs()); }
@@ -47,6 +48,8 @@ class ModelFile {
   std::vector<float> scales(int64_t tensor) const;
   /// The name, shape and encoding.
   Value declaration(int64_t tensor) const;
+  /// Whether a recurrent operator keeps its state in it.
+  bool is_variable(int64_t tensor) const { return table(tensor).is_variable(); }
   /// Nothing if the tensor has no data.
   std::optional<Value> constant(int64_t tensor) const;
 

@@ -29,6 +29,8 @@ const void* TfliteNode::empty_table() {
 ImporterTable<TfliteNode>::Families importer_families() {
   return {
       {"Layers, pools and reductions", layer_importers()},
+      {"Recurrent layers", recurrent_importers()},
+      {"Variables and loops", control_importers()},
       {"Elementwise", elementwise_importers()},
       {"Movement and shapes", movement_importers()},
       {"Indices and conditions", selection_importers()},

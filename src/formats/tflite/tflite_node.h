@@ -8,13 +8,32 @@
 #include "core/error.h"
 #include "formats/source_node.h"
 #include "formats/tflite/model_file.h"
+#include "formats/tflite/variables.h"
 
 namespace dunnock::tflite {
 
+/// The subgraph that a node stands in.
+class Scope {
+ public:
+  virtual ~Scope() = default;
+
+  virtual const ModelFile& file() const = 0;
+  virtual Variables& variables() = 0;
+  /// Imports a subgraph on these inputs in place of the node, and gives its outputs.
+  virtual std::vector<ValueId> import_subgraph(int64_t index,
+                                               const std::vector<ValueId>& inputs) = 0;
+  /// Gives a variable tensor its next value, as floats.
+  virtual void assign(int64_t tensor, ValueId value) = 0;
+};
+
 class TfliteNode : public SourceNode {
  public:
-  TfliteNode(Builder& builder, Inputs inputs, const schema::Operator& op, Encoding encoding)
-      : SourceNode(builder, std::move(inputs)), encoding(std::move(encoding)), op_(op) {}
+  TfliteNode(Builder& builder, Inputs inputs, const schema::Operator& op, Encoding encoding,
+             Scope& scope)
+      : SourceNode(builder, std::move(inputs)),
+        encoding(std::move(encoding)),
+        scope(scope),
+        op_(op) {}
 
   /// An input to do arithmetic on: a constant, or an activation of the output's kind.
   ValueId operand(size_t index) const;
@@ -29,6 +48,14 @@ class TfliteNode : public SourceNode {
   }
   std::vector<uint8_t> custom_options() const { return copy_of(op_.custom_options()); }
   size_t output_count() const { return op_.outputs()->size(); }
+  Value declared_output() const { return scope.file().declaration(op_.outputs()->Get(0)); }
+
+  // These two take an input that is there.
+
+  std::vector<float> stated_scales(size_t index) const {
+    return scope.file().scales(op_.inputs()->Get(index));
+  }
+  void assign(size_t index, ValueId value) const { scope.assign(op_.inputs()->Get(index), value); }
 
   /// Adds the node that computes the output.
   ValueId add(Op op, std::vector<ValueId> inputs, Clamp clamp = {}) const {
@@ -37,6 +64,7 @@ class TfliteNode : public SourceNode {
 
   /// Of the first output.
   const Encoding encoding;
+  Scope& scope;
 
  private:
   static const void* empty_table();
@@ -48,10 +76,12 @@ using Importer = ImporterTable<TfliteNode>::Importer;
 using Importers = ImporterTable<TfliteNode>::Family;
 
 // One for each file in ops/.
+Importers control_importers();
 Importers custom_importers();
 Importers elementwise_importers();
 Importers layer_importers();
 Importers movement_importers();
+Importers recurrent_importers();
 Importers selection_importers();
 Importers signal_importers();
 

@@ -19,7 +19,11 @@ void observe(void* /*context*/, int layer, int32_t offset, const void* data, int
 void run() { model_run(read_row, nullptr); }
 void run_observed() { model_run_observed(read_row, observe, nullptr); }
 #else
+#ifdef MODEL_STATE_COUNT
+constexpr auto run = model_step;
+#else
 constexpr auto run = model_run;
+#endif
 void run_observed() { model_run_observed(observe, nullptr); }
 #endif
 
@@ -40,6 +44,9 @@ bool main() {
 
   send_report(report);
   for (int i = 0; i < MODEL_OUTPUT_COUNT; ++i) send(model_output_at(i), receive_size());
+#ifdef MODEL_STATE_COUNT
+  for (int i = 0; i < MODEL_STATE_COUNT; ++i) send(model_state_at(i), receive_size());
+#endif
   return true;
 }
 

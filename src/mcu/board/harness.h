@@ -34,6 +34,9 @@ inline void receive_inputs() { receive_size(); }
 #else
 inline void receive_inputs() {
   for (int i = 0; i < MODEL_INPUT_COUNT; ++i) receive(model_input_at(i), receive_size());
+#ifdef MODEL_STATE_COUNT
+  for (int i = 0; i < MODEL_STATE_COUNT; ++i) receive(model_state_at(i), receive_size());
+#endif
 }
 #endif
 

@@ -105,6 +105,10 @@ void finish_floats(const Site& site, const std::string& type, Kernel& kernel) {
   if (site.is_float()) {
     kernel.arrays.push_back(float_array("limits", {site.node.clamp.min, site.node.clamp.max}));
   }
+  allow_float_arithmetic(kernel);
+}
+
+void allow_float_arithmetic(Kernel& kernel) {
   kernel.routines["float arithmetic"] = kFloatRoutineBytes;
   kernel.code_bytes += 200;
   kernel.extra_stack_bytes += kFloatStackBytes;

@@ -32,6 +32,7 @@ bool finish_values(const Site& site, size_t input, Kernel& kernel);
 
 /// A float epilogue of floats.h, such as "FloatBiased<Self>", or for a walk that has none, nothing.
 void finish_floats(const Site& site, const std::string& type, Kernel& kernel);
+void allow_float_arithmetic(Kernel& kernel);
 void allow_math_library(std::string_view function, Kernel& kernel);
 
 /// The array `tables`, from tables that begin at the lowest code of `input`.

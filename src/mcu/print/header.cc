@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/state.h"
 #include "mcu/kernels/finish.h"
 #include "mcu/print/text.h"
 
@@ -42,11 +43,12 @@ class HeaderPrinter {
     text_.line("#ifndef {0}_DUNNOCK_H\n#define {0}_DUNNOCK_H\n\n#include <stdint.h>\n", macro_);
     text_.line("#ifdef __cplusplus\nextern \"C\" {{\n#endif\n");
     print_memory();
-    print_ports("input", graph_.inputs);
+    print_ports("input", given_inputs(graph_));
     print_preprocessing();
-    print_ports("output", graph_.outputs);
+    print_ports("output", given_outputs(graph_));
     print_classes();
     print_running();
+    if (has_state(graph_)) print_state_header(firmware_, name_, text_);
     if (!about_.learning_header.empty()) text_.line("{}", about_.learning_header);
     text_.line("#ifdef __cplusplus\n}}\n#endif\n\n#endif");
     return text_.take();
@@ -86,7 +88,7 @@ class HeaderPrinter {
     text_.line("extern uint8_t {}_arena[{}_ARENA_BYTES];\n", name_, macro_);
   }
 
-  void print_ports(std::string_view kind, const std::vector<ValueId>& ids) {
+  void print_ports(std::string_view kind, std::span<const ValueId> ids) {
     const bool is_input = kind == "input";
     for (size_t i = 0; i < ids.size(); ++i)
       print_port(port_name(kind, i, ids.size()), ids[i], is_input);

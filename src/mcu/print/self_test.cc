@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "graph/reference.h"
+#include "graph/state.h"
 #include "mcu/kernels/finish.h"
 #include "mcu/print/text.h"
 
@@ -82,12 +83,14 @@ void print_self_test(const Firmware& firmware, const std::string& name, Text& te
   } else {
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const Value& input = graph[graph.inputs[i]];
-      text.line("  make_noise({}, 0, {}_input_at({}), {});", !input.is_quantized(), name, i,
-                input.bytes());
+      const size_t given = given_inputs(graph).size();
+      text.line("  make_noise({}, 0, {}_{}_at({}), {});", !input.is_quantized(), name,
+                i < given ? "input" : "state", i < given ? i : i - given, input.bytes());
     }
     text.line("  {}_run_observed(Test::observe, &test);", name);
   }
   if (firmware.learning_bytes > 0) text.line("  Learning::session().mode = Session::kPredicting;");
+  if (has_state(graph)) text.line("  {}_reset();", name);
   text.line("  return test.first_wrong_layer();\n}}");
 }
 

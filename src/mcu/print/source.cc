@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/state.h"
 #include "mcu/kernels/finish.h"
 #include "mcu/print/text.h"
 
@@ -109,6 +110,10 @@ struct Arena {{
       text_.line("  using {} = Buffer<{}, Arena, {}, 0>;", part.name, c_type(part.dtype),
                  stage.scratch_offset + part.offset);
     }
+    if (kernel.lasting) {
+      text_.line("  using Lasting = Buffer<uint8_t, Arena, {}, 0>;",
+                 firmware_.lasting_offsets.at(kernel.lasting->owner));
+    }
     for (const auto& [name, value] : kernel.constants) {
       text_.line("  static constexpr int32_t {} = {};", name, value);
     }
@@ -189,7 +194,7 @@ struct Arena {{
   }
 
   void print_ports(std::string_view kind, std::string_view constness,
-                   const std::vector<ValueId>& ids) {
+                   std::span<const ValueId> ids) {
     for (size_t i = 0; i < ids.size(); ++i) {
       text_.line("{0}{1}* {2}_{3}(void) {{ return as<{1}>({2}_arena + {4}); }}", constness,
                  element_type(ids[i]), name_, port_name(kind, i, ids.size()),
@@ -204,8 +209,8 @@ struct Arena {{
   }
 
   void print_interface() {
-    if (!firmware_.target.input_by_rows) print_ports("input", "", graph_.inputs);
-    print_ports("output", "const ", graph_.outputs);
+    if (!firmware_.target.input_by_rows) print_ports("input", "", given_inputs(graph_));
+    print_ports("output", "const ", given_outputs(graph_));
     if (firmware_.target.input_by_rows) {
       text_.line(
           R"(void {0}_run({0}_row_reader read_row, void* context) {{ run({{read_row, nullptr, context}}); }}
@@ -214,6 +219,8 @@ void {0}_run_observed({0}_row_reader read_row, {0}_observer observe, void* conte
 }}
 )",
           name_);
+    } else if (has_state(graph_)) {
+      print_state_functions(firmware_, name_, text_);
     } else {
       text_.line(R"(void {0}_run(void) {{ run({{nullptr, nullptr, nullptr}}); }}
 void {0}_run_observed({0}_observer observe, void* context) {{ run({{nullptr, observe, context}}); }}

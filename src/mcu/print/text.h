@@ -40,6 +40,8 @@ std::string port_name(std::string_view kind, size_t index, size_t count);
 
 std::string print_header(const Firmware& firmware, const About& about);
 /// NAME_self_test, for the end of the source.
+void print_state_header(const Firmware& firmware, const std::string& name, Text& text);
+void print_state_functions(const Firmware& firmware, const std::string& name, Text& text);
 void print_self_test(const Firmware& firmware, const std::string& name, Text& text);
 
 }  // namespace dunnock::mcu

@@ -12,8 +12,8 @@ namespace {
 
 /// With the short names that inspect() gives to the layers.
 mcu::Firmware plan_for(const Model& model, const Target& target) {
-  Graph graph = model.state().optimized();
-  std::vector<std::string> names = layer_names(graph, model.state().graph());
+  Graph graph = model.state().stepper().optimized();
+  std::vector<std::string> names = layer_names(graph, model.state().stepper().graph());
   for (size_t i = 0; i < names.size(); ++i) graph.nodes[i].name = std::move(names[i]);
   return mcu::plan_firmware(graph, target);
 }

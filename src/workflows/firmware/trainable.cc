@@ -50,6 +50,7 @@ Trainable trainable_of(const Model& model, const TrainableOptions& options) {
            options.spare_classes);
   if (options.spare_classes > 0 && options.loss != Loss::kCrossEntropy)
     refuse("spare classes are for a classifier, and do not go with this --loss");
+  expect_no_state_to_train(model);
   Graph graph = model.state().graph();
   training::objective_of(graph, options.loss);
   if (options.spare_classes > 0)

@@ -190,6 +190,7 @@ void add_replay(TrainingTask& task, const Model& original, const TrainOptions& o
 
 TrainingTask prepare_task(const Model& model, const Dataset& data, const TrainOptions& options,
                           TrainReport& report) {
+  expect_no_state_to_train(model);
   training::expect_one_output(model.state().graph());
   const Samples samples(data, model.inputs(), options.preprocessing.over(model.preprocessing()));
   const Split split = samples.split(options.seed);

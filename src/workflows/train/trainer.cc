@@ -78,6 +78,7 @@ struct Trainer::Implementation {
 };
 
 Trainer::Trainer(const Model& model, const TrainerOptions& options) {
+  expect_no_state_to_train(model);
   const Graph& graph = model.state().graph();
   if (graph.inputs.size() != 1)
     refuse("the model has {} inputs, but a Trainer takes a model with one", graph.inputs.size());

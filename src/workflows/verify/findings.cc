@@ -13,7 +13,7 @@ namespace {
 
 Guarantee guarantee_of(const Graph& graph, const Node& node) {
   if (computes_in_float(graph, node)) return Guarantee::kTolerance;
-  return node.is<Softmax>() ? Guarantee::kAlgorithm : Guarantee::kExact;
+  return node.is<Softmax>() || node.is<Recurrent>() ? Guarantee::kAlgorithm : Guarantee::kExact;
 }
 
 void count_into(Tally& tally, const Tally& more) {

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "graph/compare.h"
+#include "graph/state.h"
 
 namespace dunnock {
 namespace {
@@ -85,7 +86,7 @@ VerifySamples::VerifySamples(const Graph& graph, const VerifyOptions& options)
 }
 
 std::vector<Tensor> VerifySamples::read(int64_t index) const {
-  if (chosen_) return chosen_->read(index);
+  if (chosen_) return with_first_state(graph_, chosen_->read(index));
   constexpr std::array kPatterns = {Pattern::kNoise, Pattern::kSmooth, Pattern::kEnds};
   Random random(Random(seed_).next() + index);
   return generate_inputs(graph_, kPatterns[index % kPatterns.size()], random);

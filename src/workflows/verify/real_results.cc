@@ -26,6 +26,11 @@ Clamp with_implied_activation(Clamp clamp, const Encoding& output) {
 Graph without_rounding(Graph graph) {
   const Graph original = graph;
   for (Node& node : graph.nodes) {
+    if (node.is<Recurrent>()) {
+      // With float weights it has no integer form.
+      ValueId& weights = node.inputs[Recurrent::kHiddenWeights];
+      weights = graph.add_constant("weights", float_values(original[weights]));
+    }
     if (!original[node.output].is_quantized()) continue;
     node.clamp = with_implied_activation(node.clamp, original[node.output].encoding);
     graph[node.output].encoding = {};

@@ -173,7 +173,7 @@ VerifyReport verify_backends(const Graph& loaded, const Graph& optimized, const 
 }
 
 VerifyReport verify(const Model& model, const VerifyOptions& options) {
-  const ModelState& state = model.state();
+  const ModelState& state = model.state().stepper();
   Backends backends;
   if (options.target) {
     backends.push_back(device_backend(state.optimized(), *options.target));

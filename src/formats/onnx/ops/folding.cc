@@ -53,7 +53,7 @@ ValueId import_range(OnnxNode& node) {
 /// PyTorch's older exporter writes this for a squeeze, where it does not know the size.
 ValueId import_if(OnnxNode& node) {
   const char* branch = node.number(0) != 0 ? "then_branch" : "else_branch";
-  return node.results(node.import_branch(*node.attribute<Subgraph>(branch)));
+  return node.results(node.import_subgraph(*node.attribute<Subgraph>(branch), {}));
 }
 
 ValueId import_eye_like(OnnxNode& node) {
