@@ -74,7 +74,7 @@ DUNNOCK_CELL_INLINE void gate_products(const GateMatrix<Math>& matrix, const Val
                                        int32_t unit, int32_t units, typename Math::Number* gates) {
   const int32_t gate_stride = units * matrix.depth;
   const typename Math::Weight* weights = matrix.weights + unit * matrix.depth;
-  typename Math::Number sums[kGates] = {};
+  typename Math::Number sums[4] = {};
   for (int32_t i = 0; i < matrix.depth; ++i) {
 #pragma GCC unroll 4
     for (int gate = 0; gate < kGates; ++gate) sums[gate] += values[i] * weights[gate * gate_stride + i];

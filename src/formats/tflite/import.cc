@@ -24,7 +24,7 @@ bool has_free_first_size(const ModelFile& file, int64_t tensor) {
 
 /// What the subgraphs of one model share.
 struct SharedImport {
-  SharedImport(bool has_free_batch, size_t file_bytes) : builder(has_free_batch, file_bytes) {}
+  SharedImport(bool has_free_batch, int64_t file_bytes) : builder(has_free_batch, file_bytes) {}
 
   Builder builder;
   Variables variables{builder};

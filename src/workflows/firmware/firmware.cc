@@ -19,7 +19,7 @@ mcu::Firmware plan_for(const Model& model, const Target& target) {
 }
 
 FirmwareReport report_of(const mcu::Firmware& firmware) {
-  FirmwareReport report{.arena_bytes = firmware.arena_bytes(),
+  FirmwareReport report{.arena_bytes = firmware.arena_bytes() + firmware.flag_bytes(),
                         .learning_bytes = firmware.learning_bytes,
                         .stack_bytes = firmware.stack_bytes,
                         .flash_bytes = firmware.flash_bytes,

@@ -55,6 +55,7 @@ bool only_moves(const Node& node) {
 }
 
 bool computes_in_float(const Graph& graph, const Node& node) {
+  if (node.is<Recurrent>()) return !graph[node.inputs[Recurrent::kSteps]].is_quantized();
   return is_float(graph[node.output].encoding.dtype) && !only_moves(node);
 }
 
