@@ -51,6 +51,7 @@ Examples:
     report_firmware(result.report, target, Figures::kUpperBounds, report);
     report.line("Wrote {}. Include {}.h; README.md says how to add it to a project.",
                 folder_.string(), result.name);
+    report.notes(result.notes);
     report.json["name"] = result.name;
     report.json["output"] = folder_.string();
     for (const auto& file : result.files) report.json["files"].push_back(file.string());

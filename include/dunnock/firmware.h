@@ -58,6 +58,8 @@ struct Export {
   /// Relative to the folder.
   std::vector<std::filesystem::path> files;
   FirmwareReport report;
+  /// Sentences for the user.
+  std::vector<std::string> notes;
 };
 
 /// Writes sources and project files. `name` may be any text. It replaces an earlier export of that

@@ -136,7 +136,7 @@ nb::object to_python(const FirmwareReport& item) {
 }
 
 nb::object to_python(const Export& item) {
-  return record("Export", {FIELD(name), FIELD(files), FIELD(report)});
+  return record("Export", {FIELD(name), FIELD(files), FIELD(report), FIELD(notes)});
 }
 
 nb::object to_python(const HeldOutScore& item) {

@@ -312,7 +312,9 @@ class Model:
             return _core.export_trainable(self._core, board, options, folder, name)
         if (plan, loss, accumulate, spare_classes) != (None, "cross-entropy", 1, 0):
             raise Error("plan, loss, accumulate and spare_classes go with trainable=True")
-        return _core.export_firmware(self._core, board, folder, name)
+        result = _core.export_firmware(self._core, board, folder, name)
+        _warn(result.notes)
+        return result
 
     def merge(self, checkpoint: StrPath) -> Model:
         """This exported model with what a device has learned, from a copy of its flash."""

@@ -245,6 +245,7 @@ class Export:
     name: str
     files: tuple[Path, ...] = field(repr=False)
     report: FirmwareReport
+    notes: tuple[str, ...]
 
 
 class TrainingPlan(TypedDict, total=False):

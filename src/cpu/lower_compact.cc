@@ -11,6 +11,9 @@ namespace {
 
 /// Fewer int8 or float16 weights stay in the nearest caches even as floats.
 constexpr int64_t kLeastCompactWeights = 1 << 15;
+/// Fewer four-bit weights than this leave much of a tile empty, which only a few rows can afford.
+constexpr int64_t kLeastWeightsForManyRows = 1 << 16;
+constexpr int64_t kFewRows = 4;
 constexpr int kGroupWords = kDigitGroup / 8;
 
 bool multiplies_rows(const Node& node) {
@@ -28,7 +31,11 @@ bool has_nibble_form(const Value& weights) {
 }
 
 int64_t most_compact_rows(const CompactKernels& kernels, const Value& weights) {
-  if (has_nibble_form(weights)) return kernels.most_nibble_rows;
+  if (has_nibble_form(weights)) {
+    return weights.size() >= kLeastWeightsForManyRows
+               ? kernels.most_nibble_rows
+               : std::min(kernels.most_nibble_rows, kFewRows);
+  }
   const Encoding& encoding = weights.encoding;
   const bool has_kernel =
       encoding.dtype == DType::kFloat16 ||

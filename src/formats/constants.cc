@@ -24,7 +24,7 @@ std::optional<int> same_axis_in(const Shape& to, const Shape& from, int axis) {
 
 /// Turns the range of codes around in each block whose `stated` scale is negative, and gives one of
 /// 0 its zero point throughout.
-void mirror_blocks(Tensor& codes, Encoding& encoding, const std::vector<float>& stated) {
+Tensor mirror_blocks(const Tensor& codes, Encoding& encoding, const std::vector<float>& stated) {
   const CodeRange range = encoding.codes();
   Encoding signs = encoding;
   for (size_t block = 0; block < stated.size(); ++block) {
@@ -34,7 +34,7 @@ void mirror_blocks(Tensor& codes, Encoding& encoding, const std::vector<float>& 
   }
   Encoding steps = encoding;
   std::ranges::fill(steps.scales, 1);
-  codes = quantized(dequantized(codes, signs), steps);
+  return quantized(dequantized(codes, signs), steps);
 }
 
 }  // namespace
@@ -45,16 +45,17 @@ Value constant_value(std::string name, Tensor tensor, Encoding encoding) {
   return {std::move(name), shared->shape(), std::move(encoding), shared};
 }
 
-Value block_constant(std::string name, Tensor codes, Encoding encoding) {
-  encoding.dtype = codes.dtype();
-  const auto is_positive = [](float scale) { return scale > 0; };
-  const bool is_regular = std::ranges::all_of(encoding.scales, is_positive);
+Value with_blocks(Value codes, Encoding encoding) {
+  encoding.dtype = codes.encoding.dtype;
   const std::vector<float> stated = encoding.scales;
   for (float& scale : encoding.scales) scale = scale == 0 ? 1 : std::abs(scale);
-  check_encoding(encoding, codes.shape());
-  if (!is_regular) mirror_blocks(codes, encoding, stated);
+  check_encoding(encoding, codes.shape);
+  if (encoding.scales != stated)
+    codes.constant =
+        std::make_shared<const Tensor>(mirror_blocks(*codes.constant, encoding, stated));
   if (!encoding.is_per_axis()) encoding = {encoding.dtype, encoding.scales, encoding.zero_points};
-  return constant_value(std::move(name), std::move(codes), std::move(encoding));
+  codes.encoding = std::move(encoding);
+  return codes;
 }
 
 Value reshaped(const Value& constant, const Shape& shape) {

@@ -12,7 +12,7 @@ Value constant_value(std::string name, Tensor tensor, Encoding encoding = {});
 
 /// Codes in blocks, as files state them: a scale may be negative or 0, which no Encoding allows.
 /// Such a block is restated with the same real values.
-Value block_constant(std::string name, Tensor codes, Encoding encoding);
+Value with_blocks(Value codes, Encoding encoding);
 
 /// Dequantizes a constant whose axis of scales does not survive in the new shape.
 Value reshaped(const Value& constant, const Shape& shape);

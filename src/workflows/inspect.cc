@@ -7,6 +7,7 @@
 #include "passes/layer_names.h"
 #include "passes/traits.h"
 #include "workflows/model_state.h"
+#include "workflows/narrow_weights.h"
 
 namespace dunnock {
 namespace {
@@ -28,8 +29,7 @@ int64_t constant_bytes(const Value& constant) {
 
 /// For a layer whose output's type does not tell those of its weights.
 std::string weights_remark(const Graph& graph, const Node& node) {
-  if (!has_weights(node) || graph[node.output].is_quantized() || is_float32(graph[node.inputs[1]]))
-    return {};
+  if (!has_narrow_weights(graph, node)) return {};
   const Encoding& weights = graph[node.inputs[1]].encoding;
   return fmt::format(" weights={}", weights.is_four_bit ? "int4" : name_of(weights.dtype));
 }

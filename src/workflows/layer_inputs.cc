@@ -81,7 +81,10 @@ class InputMeter {
       for (float& mean : span.means) mean *= share;
       float* entry = span.covariance.data();
       for (const float row_mean : span.means) {
-        for (const float mean : span.means) *entry = *entry * share - row_mean * mean, ++entry;
+        for (const float mean : span.means) {
+          *entry = *entry * share - row_mean * mean;
+          ++entry;
+        }
       }
       float* mean = span.means.data();
       for (const WeightBlock& block : span.blocks)

@@ -207,7 +207,8 @@ def test_quantizing_to_int4(dunnock, tmp_path, mlp):
     layers = dunnock.json("inspect", small)["layers"]
     kinds = [layer["description"].split("=")[-1] for layer in layers if layer["macs"]]
     assert kinds == ["int4", "int4", "int8"]
-    dunnock("export", small, "--target", "portable", "-o", tmp_path / "firmware")
+    exported = dunnock("export", small, "--target", "portable", "-o", tmp_path / "firmware")
+    assert "as float32" in exported.stderr
 
 
 @pytest.mark.parametrize(

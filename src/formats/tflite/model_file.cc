@@ -192,7 +192,8 @@ std::optional<Value> ModelFile::constant(int64_t tensor) const {
                           : Tensor(value.encoding.dtype, value.shape, as_bytes(bytes));
     if (blocks_of(table(tensor)) == nullptr)
       return constant_value(value.name, std::move(elements), value.encoding);
-    return block_constant(value.name, std::move(elements), block_encoding(table(tensor)));
+    return with_blocks(constant_value(value.name, std::move(elements)),
+                       block_encoding(table(tensor)));
   });
 }
 

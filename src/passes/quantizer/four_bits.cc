@@ -24,7 +24,7 @@ constexpr int64_t kLeastFourBitWeights = 1024;
 /// The smallest layers, up to this share of all weights, are not worth their error.
 constexpr double kSparedShare = 0.03;
 /// The least variance of an input, as a share of the mean.
-constexpr float kDamping = 0.01F;
+constexpr float kDamping = 0.003F;
 
 /// One number for each of the rows that are fitted together, so that the loops become vectors.
 constexpr int kRowsAtOnce = 16;
@@ -38,7 +38,7 @@ std::vector<float> factored(BlockSpan& span) {
   for (int64_t k = 0; k < size; ++k) mean_variance += matrix[k * (size + 1)];
   mean_variance /= static_cast<double>(size);
   // Few samples overstate how alike the inputs are, and say nothing of those that stayed constant.
-  const double doubt = 1 + 0.1 * static_cast<double>(size) / static_cast<double>(span.samples);
+  const double doubt = 1 + 0.05 * static_cast<double>(size) / static_cast<double>(span.samples);
   const auto unit = static_cast<float>(1 / std::max(mean_variance, 1e-30));
   for (float& entry : matrix) entry *= unit;
   for (int64_t k = 0; k < size; ++k)
@@ -90,7 +90,7 @@ BlockGrid best_grid(std::span<const RowLanes> targets, const float* importance,
   RowLanes least{};
   constexpr int kTrials = 24;
   for (int trial = 0; trial < kTrials; ++trial) {
-    const float share = 1.05F - 0.33F * static_cast<float>(trial) / kTrials;
+    const float share = 1.05F - 0.22F * static_cast<float>(trial) / kTrials;
     const float lean = trial % 2 == 0 ? 7.1F : 7.9F;
     BlockGrid grid;
     for (int row = 0; row < kRowsAtOnce; ++row) {

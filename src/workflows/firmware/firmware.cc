@@ -5,6 +5,7 @@
 #include "passes/layer_names.h"
 #include "workflows/firmware/exporting.h"
 #include "workflows/model_state.h"
+#include "workflows/narrow_weights.h"
 #include "workflows/verify/inputs.h"
 
 namespace dunnock {
@@ -83,7 +84,13 @@ Export write_export(const mcu::Firmware& firmware, const mcu::About& about,
 
 Export export_firmware(const Model& model, const Target& target,
                        const std::filesystem::path& folder, const std::string& name) {
-  return write_export(plan_for(model, target), about(model, name), folder);
+  Export result = write_export(plan_for(model, target), about(model, name), folder);
+  if (has_narrow_weights(model.state().graph())) {
+    result.notes.emplace_back(
+        "Firmware holds the weights of float layers as float32, however the model stores them. For "
+        "less flash and more speed, quantize the float model to int8 with data.");
+  }
+  return result;
 }
 
 }  // namespace dunnock

@@ -16,6 +16,9 @@
 namespace dunnock {
 namespace {
 
+/// More layers than this get charts as wide as the page.
+constexpr size_t kLayersInHalfWidth = 150;
+
 /// Any bytes as the text of an element or of a quoted attribute.
 std::string as_html(std::string_view text) {
   std::string html;
@@ -71,7 +74,8 @@ std::string size_text(double bytes) {
 }
 
 std::string error_text(double share) {
-  return (share < 1e-3 ? fmt::format("{:.2g}", 100 * share) : three_digits(100 * share)) + "%";
+  if (share < 1e-5) return share > 0 ? "&lt;0.001%" : "0%";
+  return (share < 1e-3 ? fmt::format("{:.3f}", 100 * share) : three_digits(100 * share)) + "%";
 }
 
 std::string time_text(double microseconds) {
@@ -92,10 +96,10 @@ struct Series {
     return std::ranges::any_of(values, [](auto value) { return value.has_value(); });
   }
 
-  /// A round number, of which up to four reach the greatest value.
+  /// A round number, of which up to five reach the greatest value.
   double tick() const {
     const bool is_binary = text == size_text;
-    const double least = std::max(most() / 4, is_binary || text == count_text ? 1 : 1e-12);
+    const double least = std::max(most() / 5, is_binary || text == count_text ? 1 : 1e-5);
     if (is_binary) return std::exp2(std::ceil(std::log2(least)));
     const double power = std::pow(10, std::floor(std::log10(least)));
     return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
@@ -136,7 +140,7 @@ class ProfilePage {
         as_html(profile_.machine));
     add_totals();
     add_legend();
-    add("<div class='charts'>");
+    add("<div class='charts{}'>", layers_.size() > kLayersInHalfWidth ? " dense" : "");
     for (const Series& series : series_) add_card(series);
     add("</div>");
     add_table();
@@ -186,8 +190,8 @@ class ProfilePage {
     add("<section><h2>{}</h2>", series.name);
     if (!series.is_known())
       return add("<p class='missing'><span>{}</span></p></section>", note_html(series.note));
-    add("<p>{}</p><figure><svg role='img' aria-label='{} of each layer'{}>", note_html(series.note),
-        series.name, layers_.size() > 120 ? " class='dense'" : "");
+    add("<p>{}</p><figure><svg role='img' aria-label='{} of each layer'>", note_html(series.note),
+        series.name);
     const double tick = series.tick();
     const int ticks = std::max(1, static_cast<int>(std::ceil(series.most() / tick)));
     for (int i = 0; i <= ticks; ++i) {
@@ -205,7 +209,7 @@ class ProfilePage {
   /// "2.50 ms" as "2.5 ms".
   static std::string without_idle_zeros(std::string text) {
     size_t end = text.find_first_of(" %");
-    if (text.find('.') == std::string::npos || text.find('e') < end) return text;
+    if (text.find('.') == std::string::npos) return text;
     while (text[end - 1] == '0') text.erase(--end, 1);
     if (text[end - 1] == '.') text.erase(end - 1, 1);
     return text;
@@ -246,7 +250,7 @@ class ProfilePage {
     std::ranges::stable_sort(order, std::greater(),
                              [&](size_t layer) { return series.values[layer]; });
     order.resize(std::min<size_t>(order.size(), 3));
-    add("<ol aria-label='The largest'>");
+    add("<ol aria-label='Largest'>");
     for (const size_t layer : order) {
       if (const std::optional<double> value = series.values[layer]) {
         add("<li class='k{}'><a href='#l{}'><i></i>{}<b>{}</b></a></li>", kind(layer), layer,
@@ -283,7 +287,8 @@ class ProfilePage {
 
   void add_cell(const Series& column, size_t layer, double greatest) {
     const std::optional<double> value = column.values[layer];
-    if (!value) return add("<td></td>");
+    const bool is_fused = column.text == time_text && layers_[layer].time == 0.0;
+    if (!value) return add("{}", is_fused ? "<td class='fused'>fused</td>" : "<td></td>");
     add("<td data-value='{:.12g}' style='--share:{:.3f}'>{}</td>", *value,
         greatest > 0 ? *value / greatest : 0, column.text(*value));
   }

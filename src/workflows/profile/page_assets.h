@@ -33,6 +33,7 @@ dd { margin: 0; font-size: 22px; font-weight: 600; white-space: nowrap }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 18px; margin: 0 2px 10px; font-size: 13px }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr));
   gap: 12px; margin-bottom: 12px }
+.charts.dense { grid-template-columns: 100% }
 .charts section { display: flex; flex-direction: column; padding: 16px; min-width: 0 }
 .charts p { font-size: 13px }
 .charts .missing { flex: 1; display: grid; place-items: center; margin-top: 12px; padding: 28px 9%;
@@ -45,15 +46,17 @@ svg rect { fill: var(--kind) }
 .dense rect { stroke: var(--kind); stroke-width: .4px }
 svg .hit { fill: transparent; stroke: none }
 svg a:hover .hit { fill: var(--ink); fill-opacity: .09 }
-ol { display: grid; grid-template-columns: repeat(3, 1fr); gap: 8px; margin: 6px 0 0;
+ol { display: grid; grid-template-columns: auto repeat(3, 1fr); gap: 14px; margin: 6px 0 0;
   padding: 10px 0 0; border-top: 1px solid var(--line); list-style: none; font-size: 13px }
+ol::before { content: attr(aria-label); color: var(--soft) }
 ol li { min-width: 0; overflow-wrap: anywhere }
 ol b { display: block; padding-left: 16px }
 table { width: 100%; border-collapse: collapse; font-size: 13px }
 th, td { padding: 6px 12px; text-align: right; white-space: nowrap }
 tr > :nth-child(-n+3) { text-align: left }
-thead th { position: sticky; top: 0; z-index: 1; background: var(--card); border-radius: 10px;
+thead th { position: sticky; top: 0; z-index: 1; background: var(--card);
   box-shadow: 0 1px var(--line) }
+section:has(table) { overflow: clip }
 th button { all: unset; padding: 5px 0; cursor: pointer }
 th button:focus-visible { text-decoration: underline }
 th[aria-sort=descending] button::after { content: " \2193" }
@@ -61,16 +64,17 @@ tbody tr { border-top: 1px solid var(--line); scroll-margin-top: 30vh }
 tbody tr:hover, tbody tr:target { background: var(--mark) }
 tbody th { font-weight: 600 }
 td:nth-child(2) { width: 30%; white-space: normal; overflow-wrap: anywhere }
-td:nth-child(3), small { color: var(--soft) }
+td:nth-child(3), td.fused, small { color: var(--soft) }
 small { display: block; font-size: 11px }
 td[style] { min-width: 92px; background: linear-gradient(var(--kind), var(--kind)) no-repeat
-  right 12px bottom 4px / calc((100% - 24px) * var(--share)) 3px }
+  right 12px top calc(50% + 11px) / calc((100% - 24px) * var(--share)) 3px }
 @media (max-width: 1000px) { tr > :nth-child(3) { display: none } }
 @media (max-width: 720px) {
-  tr > :nth-child(2), tr > :nth-child(4), svg .minor { display: none }
+  tr > :nth-child(2), tr > :nth-child(4), svg .minor, ol::before { display: none }
+  ol { grid-template-columns: repeat(3, 1fr); gap: 6px }
   table { font-size: 12px } th, td { padding: 7px 4px } td[style] { min-width: 0 }
   tbody th { white-space: normal; overflow-wrap: anywhere } tbody i { margin-right: 4px }
-  td[style] { background-position: right 4px bottom 3px;
+  td[style] { background-position: right 4px top calc(50% + 11px);
     background-size: calc((100% - 8px) * var(--share)) 3px } }
 )css";
 

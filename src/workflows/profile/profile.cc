@@ -8,8 +8,8 @@
 #include "dunnock/bench.h"
 #include "dunnock/evaluate.h"
 #include "dunnock/firmware.h"
-#include "passes/traits.h"
 #include "workflows/model_state.h"
+#include "workflows/narrow_weights.h"
 #include "workflows/profile/output_errors.h"
 #include "workflows/verify/real_results.h"
 
@@ -76,12 +76,6 @@ void measure_device(const Model& model, const Target& target, LayersByName& laye
   result.machine = target.name;
   result.ram_bytes = report.ram_bytes();
   result.flash_bytes = report.flash_bytes;
-}
-
-bool has_narrow_weights(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return has_weights(node) && !is_float32(graph[node.inputs[1]]);
-  });
 }
 
 bool has_codes(const Graph& graph) {

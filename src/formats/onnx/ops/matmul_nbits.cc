@@ -74,12 +74,12 @@ Value nbits_weights(OnnxNode& node) {
   const std::string name = node.builder[node.input(kCodes)].name;
   if (has_real_zeros || node.has(kGroups))
     return constant_value(name, irregular_weights(node, codes, scales, zeros, block_size));
-  return block_constant(name, std::move(codes),
-                        {.scales = {scales.begin(), scales.end()},
-                         .zero_points = {zeros.begin(), zeros.end()},
-                         .axis = 1,
-                         .block_size = block_size,
-                         .is_four_bit = bits <= 4});
+  return with_blocks(constant_value(name, std::move(codes)),
+                     {.scales = {scales.begin(), scales.end()},
+                      .zero_points = {zeros.begin(), zeros.end()},
+                      .axis = 1,
+                      .block_size = block_size,
+                      .is_four_bit = bits <= 4});
 }
 
 }  // namespace

@@ -172,7 +172,7 @@ ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding) {
     if (encoding.has_blocks()) {
       Encoding blocks = encoding;
       blocks.is_four_bit = value.encoding.is_four_bit;
-      return builder.constant(block_constant(value.name, *value.constant, std::move(blocks)));
+      return builder.constant(with_blocks(std::move(value), std::move(blocks)));
     }
     // Without blocks, four-bit codes serve as 8-bit ones, which every back end takes.
     value.encoding = encoding;
