@@ -64,7 +64,7 @@ DType dtype_of_type(schema::TensorType type) {
 bool is_four_bit(const schema::Tensor& tensor) { return tensor.type() == schema::TensorType::INT4; }
 
 /// Null unless the tensor has a scale for each block on its last axis.
-const schema::Blocks* blocks_of(const schema::Tensor& tensor) {
+const schema::Blocks* block_scheme(const schema::Tensor& tensor) {
   return tensor.quantization() == nullptr ? nullptr : tensor.quantization()->scheme_as_Blocks();
 }
 
@@ -175,12 +175,12 @@ std::optional<Value> ModelFile::constant(int64_t tensor) const {
   return within(fmt::format("tensor '{}'", value.name), [&]() -> std::optional<Value> {
     const std::string_view bytes = data(table(tensor));
     if (bytes.empty() && element_count(value.shape) > 0) {
-      if (is_four_bit(table(tensor)) || blocks_of(table(tensor)) != nullptr)
+      if (is_four_bit(table(tensor)) || block_scheme(table(tensor)) != nullptr)
         refuse("four bits and blocks are supported only for constants");
       return std::nullopt;
     }
     if (const schema::Sparsity* sparsity = table(tensor).sparsity()) {
-      if (is_four_bit(table(tensor)) || blocks_of(table(tensor)) != nullptr)
+      if (is_four_bit(table(tensor)) || block_scheme(table(tensor)) != nullptr)
         refuse("sparse tensors of four bits or in blocks are not supported");
       const DType dtype = value.encoding.dtype;
       const Tensor held(dtype, {static_cast<int64_t>(bytes.size() / size_of(dtype))},
@@ -190,7 +190,7 @@ std::optional<Value> ModelFile::constant(int64_t tensor) const {
     Tensor elements = is_four_bit(table(tensor))
                           ? unpack_nibbles(value.encoding.dtype, value.shape, bytes)
                           : Tensor(value.encoding.dtype, value.shape, as_bytes(bytes));
-    if (blocks_of(table(tensor)) == nullptr)
+    if (block_scheme(table(tensor)) == nullptr)
       return constant_value(value.name, std::move(elements), value.encoding);
     return with_blocks(constant_value(value.name, std::move(elements)),
                        block_encoding(table(tensor)));
@@ -198,10 +198,10 @@ std::optional<Value> ModelFile::constant(int64_t tensor) const {
 }
 
 Encoding ModelFile::block_encoding(const schema::Tensor& tensor) const {
-  const schema::Blocks& blocks = *blocks_of(tensor);
+  const schema::Blocks& blocks = *block_scheme(tensor);
   const auto numbers = [&](int64_t index) {
     const std::optional<Value> value =
-        blocks_of(table(index)) == nullptr ? constant(index) : std::nullopt;
+        block_scheme(table(index)) == nullptr ? constant(index) : std::nullopt;
     if (!value) refuse("its scales and zero points must be plain constants");
     return reals_of(*value);
   };

@@ -71,7 +71,7 @@ td[style] { min-width: 92px; background: linear-gradient(var(--kind), var(--kind
 @media (max-width: 1000px) { tr > :nth-child(3) { display: none } }
 @media (max-width: 720px) {
   tr > :nth-child(2), tr > :nth-child(4), svg .minor, ol::before { display: none }
-  ol { grid-template-columns: repeat(3, 1fr); gap: 6px }
+  ol { grid-template-columns: repeat(3, 1fr); gap: 6px } section:has(table) { overflow-x: auto }
   table { font-size: 12px } th, td { padding: 7px 4px } td[style] { min-width: 0 }
   tbody th { white-space: normal; overflow-wrap: anywhere } tbody i { margin-right: 4px }
   td[style] { background-position: right 4px top calc(50% + 11px);
