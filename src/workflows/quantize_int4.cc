@@ -23,6 +23,21 @@ std::vector<int> measurable(const Graph& graph, std::vector<int> nodes) {
   return nodes;
 }
 
+/// The channels of a depthwise layer differ in size by orders of magnitude, and only data can tell
+/// which of the next layer's weights therefore matter. Without it, that layer keeps int8.
+std::vector<int> safe_without_data(const Graph& graph, std::vector<int> nodes) {
+  std::vector<bool> is_uneven(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    is_uneven[node.output] =
+        has_weights(node)
+            ? node.is<Conv>() && node.as<Conv>()->groups > 1 &&
+                  graph[node.inputs[1]].shape.back() == 1
+            : std::ranges::any_of(node.inputs, [&](ValueId id) -> bool { return is_uneven[id]; });
+  }
+  std::erase_if(nodes, [&](int index) -> bool { return is_uneven[graph.nodes[index].inputs[0]]; });
+  return nodes;
+}
+
 ValueId add_corrected_bias(Graph& graph, ValueId id, const std::vector<double>& shortfalls) {
   Tensor bias = float_values(graph[id]);
   for (int64_t row = 0; row < bias.size(); ++row) bias.set(row, bias.get(row) + shortfalls[row]);
@@ -37,11 +52,12 @@ std::string int4_note(const Graph& graph, const std::vector<int>& candidates, bo
   if (layers == 0) return "No layer had weights to make four-bit, so none has changed.";
   std::string note =
       fmt::format("Four bits suit {} of {}", candidates.size(), counted(layers, "layer"));
-  if (std::ssize(candidates) < layers)
-    note += "; small ones and those with few input channels have int8 weights";
+  if (std::ssize(candidates) < layers) note += "; small and fragile ones have int8 weights";
   note += ". The model computes in float.";
-  if (!has_data && !candidates.empty())
-    note += " With data the weights would be rounded with far less error, and the loss measured.";
+  if (!has_data)
+    note +=
+        " Without data this can cost much accuracy, which was not measured; --data rounds with far "
+        "less error.";
   return note;
 }
 
@@ -50,7 +66,8 @@ std::string int4_note(const Graph& graph, const std::vector<int>& candidates, bo
 Int4Weights::Int4Weights(const Graph& graph, const Samples* samples,
                          const cpu::EngineOptions& options, const Progress& progress)
     : int8_(graph),
-      candidates_(four_bit_candidates(graph)),
+      candidates_(samples != nullptr ? four_bit_candidates(graph)
+                                     : safe_without_data(graph, four_bit_candidates(graph))),
       note_(int4_note(graph, candidates_, samples != nullptr)) {
   quantize_weights(int8_);
   std::map<int, std::vector<BlockSpan>> measured;

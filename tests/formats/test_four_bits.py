@@ -223,3 +223,19 @@ def test_weights_are_read_as_stored(dunnock, tmp_path, mlp, to, kernel):
     for size in (1e-20, 1, 1e20):
         inputs = {"x": mlp[1][:1] * np.float32(size)}
         assert_close(run_dunnock(dunnock, small, inputs, tmp_path), OnnxRuntime(small).run(inputs))
+
+
+def test_a_layer_after_a_depthwise_one_needs_data(dunnock, tmp_path):
+    constants = {"taps": noise([64, 1, 3, 3]), "w": noise([32, 64, 2, 2])}
+    nodes = [
+        helper.make_node("Conv", ["x", "taps"], ["a"], group=64),
+        helper.make_node("Conv", ["a", "w"], ["y"], pads=[1, 0, 0, 1]),
+    ]
+    path, small = save(tmp_path / "a.onnx", nodes, [1, 64, 6, 6], constants), tmp_path / "b.onnx"
+    np.savez(tmp_path / "data.npz", x=noise([40, 64, 6, 6]))
+    for flags, kind in (([], "int8"), (["--data", tmp_path / "data.npz"], "int4")):
+        dunnock("quantize", path, "--to", "int4", *flags, "-o", small)
+        layers = [layer for layer in dunnock.json("inspect", small)["layers"] if layer["macs"]]
+        assert [layer["description"].split("=")[-1] for layer in layers] == ["int8", kind]
+    inputs = {"x": noise([1, 64, 6, 6], seed=1)}
+    assert_close(run_dunnock(dunnock, small, inputs, tmp_path), OnnxRuntime(path).run(inputs), 0.1)

@@ -56,11 +56,14 @@ def test_the_plain_call_says_how_to_get_errors(dunnock, path, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("to", ["int8", "fp16", "int4"])
 def test_errors_are_those_of_the_outputs(path, tmp_path, to):
-    model, x = library.load(path), rows(100, 64)
+    model, x = library.load(path), rows(1000, 64)
     small = model.quantize(to, data=x)
     fresh = rows(500, 64, seed=2)
     expected = np.linalg.norm(small(fresh) - model(fresh)) / np.linalg.norm(model(fresh))
-    for profile in (model.profile(x, to=to), small.profile(x, original=model)):
+    for profile in (
+        model.profile(x, to=to, samples=200),
+        small.profile(x, original=model, samples=200),
+    ):
         assert profile.error == pytest.approx(expected, rel=0.25)
         first, last = (layer.error for layer in profile.layers if layer.info.macs)
         assert 0 < first < last == pytest.approx(profile.error, rel=0.05)
