@@ -4,7 +4,6 @@
 #include <cmath>
 #include <functional>
 
-#include "core/error.h"
 #include "core/random.h"
 
 namespace dunnock {
@@ -139,14 +138,6 @@ class InputMeter {
   int64_t rows_ = 0;
 };
 
-void expect_finite_sample(const std::vector<Tensor>& inputs, const std::string& name) {
-  for (const Tensor& input : inputs) {
-    if (input.dtype() == DType::kFloat32 &&
-        !std::ranges::all_of(input.values<float>(), [](float x) { return std::isfinite(x); }))
-      refuse("{}: it holds NaN or an infinity", name);
-  }
-}
-
 }  // namespace
 
 std::map<int, std::vector<BlockSpan>> measure_layer_inputs(const Graph& graph,
@@ -170,9 +161,7 @@ std::map<int, std::vector<BlockSpan>> measure_layer_inputs(const Graph& graph,
   Random random(0);
   std::vector<Tensor> seen;
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
-    const std::vector<Tensor> inputs = samples.read(sample);
-    expect_finite_sample(inputs, samples.name(sample));
-    engine.run(inputs, seen);
+    engine.run(samples.read(sample), seen);
     for (auto& [index, meter] : meters) {
       meter.add(seen[places[graph.nodes[index].inputs[0]]], ceil_div(kMeasuredRows, samples.size()),
                 random);
