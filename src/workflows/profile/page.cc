@@ -110,7 +110,10 @@ std::vector<Series> series_of(const Profile& profile) {
   const bool is_device = profile.flash_bytes.has_value();
   std::vector<Series> all = {
       {is_device ? "Instructions" : "Time", profile.time_note, is_device ? count_text : time_text},
-      {"Size", "Weights and biases, as the model stores them.", size_text},
+      {"Size",
+       is_device ? "Weights and biases, as the model stores them. Flash holds no dead channels."
+                 : "Weights and biases, as the model stores them.",
+       size_text},
       {"RAM",
        fmt::format("All activations and scratch that are in use while the layer runs {}.",
                    is_device ? "on " + profile.machine : "here"),
