@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import avx2
@@ -66,12 +67,23 @@ class Scoreboard:
         self.options = options
         self.program: Path = options.program
         self.speeds: dict[Case, Times] = {}
+        self.refused: list[str] = []
+
+    @contextmanager
+    def noting_refusal(self, case: Case) -> Iterator[None]:
+        """A model that dunnock refuses is a loss to report, and no reason to stop."""
+        try:
+            yield
+        except SystemExit:
+            self.refused.append(case.title)
 
     def files(self, cases: list[Case]) -> Iterator[tuple[Case, Path]]:
         cases = [case for case in cases if re.search(self.options.models, case.title)]
         suite.make_networks(cases)
         for case in cases:
-            path = suite.file_of(case, self.program)
+            path = None
+            with self.noting_refusal(case):
+                path = suite.file_of(case, self.program)
             print(f"{case.title}{'' if path else ' is not here'}", file=sys.stderr)
             if path:
                 yield case, path
@@ -82,9 +94,10 @@ class Scoreboard:
 
     def speed(self) -> str:
         for case, path in self.files(suite.CASES):
-            row = compare.compare(self.options, path)
-            self.speeds[case] = row.median_us
-            print("".join(f"  {line}\n" for line in compare.problems(row)), end="", file=sys.stderr)
+            with self.noting_refusal(case):
+                row = compare.compare(self.options, path)
+                self.speeds[case] = row.median_us
+                sys.stderr.writelines(f"  {line}\n" for line in compare.problems(row))
         int8, floats = self.speeds_in(True), self.speeds_in(False)
         float_times = {case.source: times["dunnock"] for case, times in floats.items()}
         gains = {c.source: float_times.get(c.source, 0) / t["dunnock"] for c, t in int8.items()}
@@ -100,7 +113,10 @@ class Scoreboard:
                 f"The geometric mean of the first three is {judged(mean, suite.BACKBONES_TARGET)}, "
                 f"for a target of {suite.BACKBONES_TARGET:g}.\n"
             )
-        return "\n".join([*parts, speed_table("float", floats)])
+        parts.append(speed_table("float", floats))
+        if self.refused:
+            parts.append(f"dunnock refused {', '.join(self.refused)}.\n")
+        return "\n".join(parts)
 
     def avx2(self) -> str:
         files = dict(self.files([Case(source, "int8") for source in suite.BACKBONES]))
