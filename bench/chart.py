@@ -25,7 +25,7 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def panel(title: str, bars: list[Bar]) -> list[str]:
-    shapes = [text(LABELS - 8, TOP - 8, title, 'text-anchor="end" font-weight="bold"')]
+    shapes = [text(LABELS - 28, TOP - 8, title, 'text-anchor="end" font-weight="bold"')]
     for tick in (0.5, 1, 2, 3, 5):
         shapes.append(box(place(tick), TOP, 1, ROW * len(bars), INK if tick == 1 else GRID))
         shapes.append(text(place(tick), TOP - 8, f"{tick:g}x", 'text-anchor="middle"'))

@@ -16,7 +16,8 @@ from tflite_writer import Encoding, Tensor, Writer
 CHANNELS_LAST = (0, 2, 3, 1)
 CHANNELS_FIRST = (0, 3, 1, 2)
 CLAMPS = {(0, np.inf): "RELU", (0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}
-UNARY = {"Sigmoid": "LOGISTIC", "Tanh": "TANH", "HardSwish": "HARD_SWISH"}
+GATE = Encoding((1 / 256,), (-128,))
+UNARY = {"Tanh": "TANH", "HardSwish": "HARD_SWISH"}
 # Operators whose output has their input's encoding where the model gives it no other.
 MOVES = ("Flatten", "Reshape", "MaxPool")
 
@@ -100,13 +101,14 @@ class Converter:
         source = self.tensors[node.input[0]]
         require(len(kernel) == 2 and set(attribute(node, "dilations", [1])) == {1}, node)
         require(attribute(node, "auto_pad", b"NOTSET") != b"SAME_LOWER", node)
-        require(not attribute(node, "ceil_mode"), node)
         options.strideH, options.strideW = strides = attribute(node, "strides", [1, 1])
         size = np.array(source.shape[1:3])
         total = np.maximum((size - 1) // strides * strides + kernel - size, 0)
         same = [*(total // 2), *(total - total // 2)]
         is_same = attribute(node, "auto_pad") == b"SAME_UPPER"
         top, left, bottom, right = pads = same if is_same else attribute(node, "pads", [0] * 4)
+        rounds = np.any((size + pads[:2] + pads[2:] - kernel) % strides)
+        require(not (rounds and attribute(node, "ceil_mode")), node)
         options.padding = schema.Padding.SAME if pads == same else schema.Padding.VALID
         if pads == same or not any(pads):
             return source
@@ -170,6 +172,29 @@ class Converter:
             source = planes
         self.emit(node, "RESHAPE", [source, self.writer.integers(channels_last(shape))], None)
 
+    def gate(self, node: onnx.NodeProto) -> None:
+        """In int8, TFLite's sigmoid has one encoding, and its hard sigmoid is two operators."""
+        source = self.tensors[node.input[0]]
+        result = self.writer.activation(source.shape, source.encoding and GATE)
+        self.tensors[node.output[0]] = result
+        if node.op_type == "Sigmoid":
+            self.writer.operator("LOGISTIC", [source], result)
+            return
+        require(np.isclose(attribute(node, "alpha", 0), 1 / 6), node)
+
+        def scalar(value: float) -> Tensor:
+            if source.encoding:
+                return self.writer.constant(
+                    np.array([127], np.int8), Encoding((value / 127,), (0,))
+                )
+            return self.writer.constant(np.array([value], np.float32), None)
+
+        up_to_6 = source.encoding and Encoding((6 / 255,), (-128,))
+        shifted = self.writer.activation(source.shape, up_to_6)
+        clamp = schema.AddOptionsT(schema.ActivationFunctionType.RELU6)
+        self.writer.operator("ADD", [source, scalar(3)], shifted, clamp)
+        self.writer.operator("MUL", [shifted, scalar(1 / 6)], result, schema.MulOptionsT())
+
     def operand(self, name: str, rank: int) -> Tensor:
         if name not in self.constants:
             return self.tensors[name]
@@ -181,7 +206,7 @@ class Converter:
         result = node.output[0]
         if result in self.tensors or result in self.constants:
             return
-        rank = len(self.shapes[result])
+        rank = len(self.shapes.get(result, []))
         match node.op_type:
             case "DequantizeLinear" if node.input[0] in self.constants:
                 self.constants[result] = signed(self.constants[node.input[0]])
@@ -190,6 +215,10 @@ class Converter:
                 self.tensors[result] = self.tensors[node.input[0]]
             case "QuantizeLinear":
                 self.tensors[result] = self.recode(self.tensors[node.input[0]], self.encoding(node))
+            case "Identity" if node.input[0] in self.constants:
+                self.constants[result] = self.constants[node.input[0]]
+            case "Sigmoid" | "HardSigmoid":
+                self.gate(node)
             case "Conv":
                 self.conv(node)
             case "Gemm" | "MatMul" if node.input[1] in self.constants:

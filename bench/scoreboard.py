@@ -149,7 +149,15 @@ class Scoreboard:
                 python.append(self.start_row(case.title, startup.python_commands(path, sample), 3))
         titles = ["dunnock, ms", "ONNX Runtime", "ratio", "dunnock, MiB", "ONNX Runtime", "ratio"]
         tables = {"first answer, native": native, "first answer, Python": python}
-        return "\n".join(table([name, *titles], rows) for name, rows in tables.items() if rows)
+        parts = [table([name, *titles], rows) for name, rows in tables.items() if rows]
+        if python:
+            bare = startup.BARE_PYTHON
+            taken = startup.milliseconds([bare], self.program, 3)[0]
+            peak = startup.peak_mebibytes(bare, self.program)
+            parts.append(
+                f"Python and NumPy alone take {taken:.1f} ms and {peak:.1f} MiB of that.\n"
+            )
+        return "\n".join(parts)
 
     def thread_row(self, title: str, target: float, *arguments: object) -> list[str]:
         times: dict[int, list[float]] = {1: [], 2: []}

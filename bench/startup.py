@@ -12,6 +12,7 @@ from program import CACHE, compiled
 
 Command = list[object]
 
+BARE_PYTHON: Command = [sys.executable, "-c", "import os, numpy; os._exit(0)"]
 # Both leave at once, since tidying up is no part of the first answer.
 DUNNOCK_SCRIPT = """
 import os, sys, numpy, dunnock
