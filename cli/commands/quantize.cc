@@ -17,7 +17,8 @@ void report_score(const QuantizeScore& score, Report& report) {
   if (score.agreement)
     report.line("The top class is unchanged for {} of them.", percent_text(*score.agreement));
   if (std::isfinite(score.signal_to_noise_db)) {
-    report.line("The output's signal is {:.1f} dB above its error.", score.signal_to_noise_db);
+    report.line("The output's signal is {:.1f} dB above its error, which is {:.2f}% of it.",
+                score.signal_to_noise_db, 100 * std::pow(10, -score.signal_to_noise_db / 20));
   }
   report.json["scored_samples"] = score.samples;
   report.json["is_held_out"] = score.is_held_out;
@@ -25,6 +26,25 @@ void report_score(const QuantizeScore& score, Report& report) {
   report.json["accuracy_after"] = score.accuracy_after;
   report.json["agreement"] = score.agreement;
   report.json["signal_to_noise_db"] = score.signal_to_noise_db;
+  report.json["points_lost"] = points_lost(score);
+}
+
+void report_layers(const QuantizeReport& result, Report& report) {
+  report.json["kept_layers"] = result.kept_layers;
+  report.json["sensitive_layers"] = Json::Array();
+  Table table("<<>", {"most sensitive", "node", "signal to noise, by itself"});
+  for (const auto& [layer, name, decibels] : result.sensitive_layers) {
+    table.add_row({layer, name, fmt::format("{:.1f} dB", decibels)});
+    report.json["sensitive_layers"].push_back(
+        Json::Object{{"layer", layer}, {"name", name}, {"signal_to_noise_db", decibels}});
+  }
+  if (!result.sensitive_layers.empty()) report.table(table);
+  if (!result.kept_layers.empty()) {
+    report.line("Kept in higher precision for --max-drop: {}.",
+                listed(result.kept_layers, result.kept_layers.size()));
+  }
+  if (!result.float_layers.empty())
+    report.line("Still in float: {}.", listed(result.float_layers, 20));
 }
 
 void report_quantized(const QuantizeReport& result, Report& report) {
@@ -55,8 +75,7 @@ void report_quantized(const QuantizeReport& result, Report& report) {
     report.line("Calibrated on {}.", counted(result.calibration_samples, "sample"));
   }
   if (result.score) report_score(*result.score, report);
-  if (!result.float_layers.empty())
-    report.line("Still in float: {}.", listed(result.float_layers, 20));
+  report_layers(result, report);
   report.notes(result.notes);
 }
 
@@ -83,7 +102,8 @@ Examples:
               data_path_);
     flags.add_setter("--to", "TYPE", "int8 (default); or fp16 or int4, for the weights alone",
                      [this](const std::string& type) { options_.to = precision_named(type); });
-    flags.add("--max-drop", "POINTS", "Exit with 1 if more accuracy than this is lost", max_drop_);
+    flags.add("--max-drop", "POINTS", "Keep the most sensitive layers in higher precision, to lose at most this much",
+ options_.max_drop);
     flags.add_count(
         "--samples",
         fmt::format("The most samples to calibrate on (default: {})", options_.calibration_samples),
@@ -100,15 +120,14 @@ Examples:
     const Quantized result =
         data_path_.empty() ? quantize(with_overrides(model, options_.preprocessing), options_.to)
                            : quantize(model, Dataset::open(data_path_), options_);
-    const double lost = max_drop_ ? points_lost(result.report) : 0;
+    const double lost = options_.max_drop ? points_lost(result.report) : 0;
     result.model.save(output_path_);
     report_quantized(result.report, report);
     report.line("Wrote {}", output_path_.string());
 
-    // Percentages of a count carry rounding error, which must not decide an exact tie.
-    if (lost <= max_drop_.value_or(0) + 1e-9) return Status::kDone;
+    if (!result.report.misses_budget) return Status::kDone;
     report.failure(
-        fmt::format("{:.2f} points were lost, and --max-drop allows {}", lost, *max_drop_));
+        fmt::format("{:.2f} points were lost, and --max-drop allows {}", lost, options_.max_drop.value()));
     return Status::kCheckFailed;
   }
 
@@ -116,7 +135,6 @@ Examples:
   std::filesystem::path model_path_;
   std::filesystem::path output_path_;
   std::filesystem::path data_path_;
-  std::optional<double> max_drop_;
   std::optional<Isa> isa_;
   QuantizeOptions options_;
 };

@@ -32,6 +32,9 @@ struct QuantizeOptions {
   int64_t calibration_samples = 256;
   /// The most held-out samples to score on. 0 skips scoring.
   int64_t scored_samples = 1000;
+  /// The most points to lose, as points_lost() counts them. The fewest layers that it takes are kept
+  /// in higher precision, chosen on the samples that are not scored.
+  std::optional<double> max_drop;
   uint64_t seed = 0;
   Progress progress;
 };
@@ -46,8 +49,7 @@ struct QuantizeScore {
   std::optional<double> accuracy_after;
   /// The percentage of samples whose top class is unchanged, if the output is a row of scores.
   std::optional<double> agreement;
-  /// Of the worst output, with the original's as the signal. Infinite if nothing changed. Beside an
-  /// accuracy, it is taken on at most 100 of the samples.
+  /// Of the worst output, with the original's as the signal. Infinite if nothing changed.
   double signal_to_noise_db = 0;
 };
 
@@ -62,6 +64,14 @@ struct WeightsOutOfRange {
   double largest = 0;
 };
 
+/// What the outputs lose if only this layer is in lower precision.
+struct SensitiveLayer {
+  /// As inspect() names it, and its name in the model.
+  std::string layer;
+  std::string name;
+  double signal_to_noise_db = 0;
+};
+
 struct QuantizeReport {
   int64_t bytes_before = 0;
   int64_t bytes_after = 0;
@@ -72,6 +82,12 @@ struct QuantizeReport {
   std::vector<std::string> float_layers;
   std::vector<WeightsOutOfRange> out_of_range;
   std::optional<QuantizeScore> score;
+  /// The most sensitive first. Empty unless the loss is notable, or max_drop needed a ranking.
+  std::vector<SensitiveLayer> sensitive_layers;
+  /// The layers that were kept in higher precision for max_drop.
+  std::vector<std::string> kept_layers;
+  /// Whether the score lost more than max_drop all the same.
+  bool misses_budget = false;
   /// Sentences for the user: what was not done, and why.
   std::vector<std::string> notes;
 };
@@ -88,8 +104,10 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
 /// The weights only.
 Quantized quantize(const Model& model, Precision to = Precision::kInt8);
 
-/// Points of accuracy or, without labels, of agreement with the original. Throws Error if the
-/// report has neither.
+/// Points of accuracy; without labels, of agreement with the original; and if the output is not a
+/// row of scores, the worst output's error in percent of its signal, both as root mean squares.
+double points_lost(const QuantizeScore& score);
+/// Throws Error if the report has no score.
 double points_lost(const QuantizeReport& report);
 
 }  // namespace dunnock

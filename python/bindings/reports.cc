@@ -79,10 +79,14 @@ nb::object to_python(const WeightsOutOfRange& item) {
   return record("WeightsOutOfRange", {FIELD(layer), FIELD(count), FIELD(total), FIELD(largest)});
 }
 
+nb::object to_python(const SensitiveLayer& item) {
+  return record("SensitiveLayer", {FIELD(layer), FIELD(name), FIELD(signal_to_noise_db)});
+}
+
 nb::object to_python(const QuantizeReport& item) {
   return record("QuantizeReport", {FIELD(bytes_before), FIELD(bytes_after), FIELD(is_weights_only),
                                    FIELD(calibration_samples), FIELD(float_layers),
-                                   FIELD(out_of_range), FIELD(score), FIELD(notes)});
+                                   FIELD(out_of_range), FIELD(score), FIELD(sensitive_layers), FIELD(kept_layers), FIELD(misses_budget), FIELD(notes)});
 }
 
 nb::object to_python(const VerifiedOperator& item) {

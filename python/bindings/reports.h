@@ -20,6 +20,7 @@ nb::object to_python(const BenchReport& item);
 nb::object to_python(const Evaluation& item);
 nb::object to_python(const QuantizeScore& item);
 nb::object to_python(const WeightsOutOfRange& item);
+nb::object to_python(const SensitiveLayer& item);
 nb::object to_python(const QuantizeReport& item);
 nb::object to_python(const VerifiedOperator& item);
 nb::object to_python(const Mismatch& item);

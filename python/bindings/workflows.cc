@@ -12,21 +12,22 @@ namespace {
 
 using nb::literals::operator""_a;
 
-/// The model, the report and, if it is asked for, the points lost.
+/// The model, the report and, given a budget, the points lost.
 nb::tuple quantize_model(const Model& model, const std::string& to,
                          const std::optional<Dataset>& data, const Preprocessing& preprocessing,
-                         int64_t samples, uint64_t seed, bool counts_loss, nb::handle progress) {
+                         int64_t samples, uint64_t seed, std::optional<double> max_drop, nb::handle progress) {
   const QuantizeOptions options{.to = precision_named(to),
                                 .preprocessing = preprocessing,
                                 .calibration_samples = samples,
-                                .seed = seed,
-                                .progress = interruptible(progress)};
+ .max_drop = max_drop,
+ .seed = seed,
+ .progress = interruptible(progress)};
   const Quantized result = without_gil([&] {
     return data ? quantize(model, *data, options)
                 : quantize(with_overrides(model, preprocessing), options.to);
   });
   return nb::make_tuple(result.model, to_python(result.report),
-                        counts_loss ? points_lost(result.report) : 0);
+                        max_drop ? points_lost(result.report) : 0);
 }
 
 /// Writes the page as well, unless `path` is None.
@@ -117,7 +118,7 @@ void bind_firmware(nb::module_& module) {
 
 void bind_workflows(nb::module_& module) {
   module.def("quantize", &quantize_model, "model"_a, "to"_a, "data"_a.none(), "preprocessing"_a,
-             "samples"_a, "seed"_a, "counts_loss"_a, "progress"_a.none());
+             "samples"_a, "seed"_a, "max_drop"_a.none(), "progress"_a.none());
   bind_measuring(module);
   bind_verifying(module);
   bind_firmware(module);

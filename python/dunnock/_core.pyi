@@ -71,7 +71,7 @@ def quantize(
     preprocessing: Preprocessing,
     samples: int,
     seed: int,
-    counts_loss: bool,
+    max_drop: float | None,
     progress: Progress | None,
 ) -> tuple[Model, reports.QuantizeReport, float]: ...
 def inspect(model: Model, /) -> reports.Inspection: ...

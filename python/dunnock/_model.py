@@ -153,18 +153,19 @@ class Model:
         """A smaller model, whose `report` says what that cost.
 
         int8 calibrates on at most `samples` of the data; without data only its weights shrink.
-        Raises CheckError if more than `max_drop` points of accuracy are lost.
+        `max_drop` keeps the most sensitive layers in higher precision, to lose at most that many
+        points, and raises CheckError if more are lost all the same.
         """
         if not isinstance(to, str):
             raise TypeError("the type comes first, as in quantize('int8', data=samples)")
         dataset = None if data is None else dataset_of(data, self.inputs)
         overrides = preprocessing_of(preprocessing)
         core, report, lost = _core.quantize(
-            self._core, to, dataset, overrides, samples, seed, max_drop is not None, progress
+            self._core, to, dataset, overrides, samples, seed, max_drop, progress
         )
         _warn(report.notes)
         result = Model(core, report)
-        if max_drop is not None and round(lost, 9) > max_drop:
+        if report.misses_budget:
             raise CheckError(f"{lost:.2f} points were lost, and max_drop allows {max_drop}", result)
         return result
 

@@ -142,6 +142,15 @@ class WeightsOutOfRange:
 
 
 @dataclass(frozen=True)
+class SensitiveLayer:
+    """What the outputs lose if only this layer is in lower precision."""
+
+    layer: str
+    name: str
+    signal_to_noise_db: float
+
+
+@dataclass(frozen=True)
 class QuantizeReport:
     """`notes` say what was not done, and why."""
 
@@ -152,6 +161,9 @@ class QuantizeReport:
     float_layers: tuple[str, ...]
     out_of_range: tuple[WeightsOutOfRange, ...]
     score: QuantizeScore | None
+    sensitive_layers: tuple[SensitiveLayer, ...]
+    kept_layers: tuple[str, ...]
+    misses_budget: bool
     notes: tuple[str, ...]
 
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <numeric>
+#include <cstddef>
 #include <vector>
 
 namespace dunnock {
@@ -8,8 +8,11 @@ namespace dunnock {
 /// Sets of the numbers below a count. Each set goes by one of its members, its leader.
 class DisjointSets {
  public:
-  explicit DisjointSets(size_t count) : parents_(count) {
-    std::iota(parents_.begin(), parents_.end(), 0);
+  explicit DisjointSets(size_t count) { grow_to(count); }
+
+  /// Each new number is a set by itself.
+  void grow_to(size_t count) {
+    while (parents_.size() < count) parents_.push_back(static_cast<int>(parents_.size()));
   }
 
   int leader(int member) {

@@ -14,56 +14,54 @@ Graph with_float_activations_as_outputs(Graph graph) {
   return graph;
 }
 
-class Observer {
- public:
-  explicit Observer(const Graph& graph)
-      : graph_(graph),
-        uses_(graph),
-        calibration_{std::vector<Histogram>(graph.values.size()),
-                     std::vector<ChannelMeans>(graph.nodes.size())} {
-    for (const Node& node : graph.nodes) {
-      for (const ValueId id : std::span(node.inputs).first(operand_count(node))) {
-        if (graph[id].is_constant()) observe(id, float_values(graph[id]));
-      }
+Calibration of_constants(const Graph& graph) {
+  Calibration calibration(graph);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : std::span(node.inputs).first(operand_count(node))) {
+      if (graph[id].is_constant()) calibration.add(id, float_values(graph[id]));
     }
   }
-
-  void observe(ValueId id, const Tensor& tensor) {
-    if (tensor.dtype() != DType::kFloat32) return;
-    calibration_.histograms[id].add(tensor.values<float>());
-    for (const int reader : uses_.readers[id]) {
-      if (has_weights(graph_.nodes[reader])) calibration_.input_means[reader].add(tensor);
-    }
-  }
-
-  Calibration& calibration() { return calibration_; }
-
- private:
-  const Graph& graph_;
-  Uses uses_;
-  Calibration calibration_;
-};
+  return calibration;
+}
 
 }  // namespace
 
 Calibration calibrate(const Graph& graph, const Samples& samples, const cpu::EngineOptions& options,
-                      const Progress& progress) {
-  Observer observer(graph);
+                      Purpose purpose, const Progress& progress) {
+  Calibration calibration = of_constants(graph);
+  const Uses uses(graph);
+  for (int i = 0; i < std::ssize(graph.nodes) && purpose == Purpose::kRounding; ++i) {
+    if (Patches::are_worth_it(graph, graph.nodes[i]))
+      calibration.patches.try_emplace(i, graph, graph.nodes[i], samples.size());
+  }
+  const auto observe = [&](ValueId id, const Tensor& tensor) {
+    calibration.add(id, tensor);
+    const int only_reader = uses.sole_reader(id);
+    const Op over_rows = Softmax{static_cast<int>(tensor.shape().size()) - 1};
+    if (only_reader != Uses::kNone && graph.nodes[only_reader].op == over_rows)
+      calibration.histograms[id].add_peaks(tensor.values<float>(), tensor.shape().back());
+    for (const int reader : uses.readers[id]) {
+      const auto patches = calibration.patches.find(reader);
+      if (patches != calibration.patches.end()) patches->second.add(tensor);
+    }
+  };
+  const char* stage = purpose == Purpose::kEqualizing ? "equalizing" : "calibrating";
   const Graph exposed = with_float_activations_as_outputs(graph);
   const cpu::Engine engine(exposed, options);
   std::vector<Tensor> outputs;
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
     const std::vector<Tensor> inputs = samples.read(sample);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      observer.observe(graph.inputs[i], inputs[i]);
-      if (!observer.calibration().histograms[graph.inputs[i]].is_finite())
+      if (inputs[i].dtype() == DType::kFloat32) observe(graph.inputs[i], inputs[i]);
+      if (!calibration.histograms[graph.inputs[i]].is_finite())
         refuse("{}: it holds NaN or an infinity, which has no int8 range", samples.name(sample));
     }
     engine.run(inputs, outputs);
-    for (size_t i = 0; i < outputs.size(); ++i) observer.observe(exposed.outputs[i], outputs[i]);
-    if (progress) progress("calibrating", sample + 1, samples.size());
+    for (size_t i = 0; i < outputs.size(); ++i) observe(exposed.outputs[i], outputs[i]);
+    if (progress) progress(stage, sample + 1, samples.size());
   }
-  return std::move(observer.calibration());
+  for (auto& [node, patches] : calibration.patches) patches.finish();
+  return calibration;
 }
 
 }  // namespace dunnock

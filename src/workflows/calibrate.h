@@ -2,12 +2,15 @@
 
 #include "cpu/engine.h"
 #include "dunnock/data.h"
-#include "passes/quantizer/quantizer.h"
+#include "passes/quantizer/calibration.h"
 
 namespace dunnock {
 
-/// Runs the samples through a normalized graph, one at a time, and keeps only histograms.
+/// Equalizing needs no patches.
+enum class Purpose : uint8_t { kEqualizing, kRounding };
+
+/// Runs the samples through a normalized graph, one at a time, and keeps only statistics.
 Calibration calibrate(const Graph& graph, const Samples& samples, const cpu::EngineOptions& options,
-                      const Progress& progress);
+                      Purpose purpose, const Progress& progress);
 
 }  // namespace dunnock

@@ -128,6 +128,11 @@ bool can_evaluate(const Model& model, const Samples& samples) {
 }
 
 Evaluation evaluate(const Model& model, const Samples& samples, const EvaluateOptions& options) {
+  return evaluate(model, samples, options, [](auto&&...) {});
+}
+
+Evaluation evaluate(const Model& model, const Samples& samples, const EvaluateOptions& options,
+                    const TakeOutputs& take) {
   if (samples.size() == 0) refuse("{}: there are no samples to score", samples.origin());
   const Scoring scoring = within(samples.origin(), [&] { return find_scoring(model, samples); });
   const TensorInfo& output = model.outputs()[scoring.output];
@@ -150,6 +155,7 @@ Evaluation evaluate(const Model& model, const Samples& samples, const EvaluateOp
     evaluation.labels[sample] = label;
     evaluation.predictions[sample] = best[0];
     ranks[sample] = static_cast<uint8_t>(std::ranges::find(best, label) - best.begin());
+    take(sample, outputs);
   };
   run_samples(model, samples, options, "scoring", score);
 

@@ -1,135 +1,119 @@
 #include "dunnock/quantize.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "dunnock/evaluate.h"
 #include "passes/layer_names.h"
-#include "passes/quantizer/float16.h"
-#include "workflows/calibrate.h"
 #include "workflows/model_state.h"
-#include "workflows/quantize_int4.h"
+#include "workflows/quantize_methods.h"
 #include "workflows/quantize_score.h"
+#include "workflows/quantize_search.h"
 
 namespace dunnock {
 namespace {
 
-/// With fewer, ranges are often too narrow for other inputs.
-constexpr int64_t kFewSamples = 20;
-constexpr const char* kNothingToDo = "No layer was float, so none has changed.";
+constexpr const char* kNothingToScore =
+    "--max-drop needs --data, with enough samples to hold some out";
 
-/// A file that is smaller than its weights keeps them in another file.
-int64_t stored_bytes(const Model& model) {
-  int64_t weight_bytes = 0;
-  for (const LayerInfo& layer : layers_of(model.state().graph())) {
-    if (layer.macs > 0) weight_bytes += layer.weight_bytes;
+/// How much a ranking may cost: the passes, and the samples in each.
+struct Effort {
+  int trials;
+  int64_t samples;
+};
+constexpr Effort kEffortToReport{24, 8};
+constexpr Effort kEffortToChoose{72, 32};
+constexpr size_t kLayersReported = 10;
+
+/// Whether the loss is more than int8 usually costs, and more than chance explains.
+bool is_notable(const Drop& drop) {
+  const double usual = drop.score.accuracy_before ? 1 : 10;
+  return points_lost(drop.score) - drop.standard_error > usual ||
+         drop.score.signal_to_noise_db < 10;
+}
+
+/// Chooses layers on the samples that are fitted to, and scores the result on the others.
+class Quantization {
+ public:
+  Quantization(const Model& model, Split split, const QuantizeOptions& options)
+      : model_(model),
+        split_(std::move(split)),
+        options_(options),
+        names_(layer_names(model.state().graph())),
+        method_(method_for(model, to_fit(options.calibration_samples), options)) {}
+
+  Quantized run() {
+    const std::optional<std::set<int>> kept = choose_layers();
+    Quantized result = method_.result(kept.value_or(std::set<int>()));
+    for (const int node : kept.value_or(std::set<int>()))
+      result.report.kept_layers.push_back(names_[node]);
+    if (!kept)
+      result.report.notes.emplace_back("No choice of layers met --max-drop, so none were kept.");
+    if (options_.scored_samples > 0) score(result);
+    report_ranking(result.report);
+    return result;
   }
-  const int64_t file_bytes = model.state().file_bytes();
-  return file_bytes > 0 && file_bytes >= weight_bytes ? file_bytes : std::ssize(model.to_onnx());
-}
 
-Quantized with_sizes(const Model& original, Graph graph) {
-  Quantized result{model_of(std::move(graph), original.options())};
-  result.report.bytes_before = stored_bytes(original);
-  result.report.bytes_after = std::ssize(result.model.to_onnx());
-  return result;
-}
+ private:
+  Samples to_fit(int64_t count) const { return split_.fit.choose(count, options_.seed); }
 
-bool has_float_layer(const Graph& graph) {
-  return std::ranges::any_of(layers_of(graph), &LayerInfo::is_float);
-}
-
-void add_score(Quantized& result, const Model& original, const Split& split,
-               const QuantizeOptions& options) {
-  QuantizeReport& report = result.report;
-  if (split.score.size() == 0) {
-    report.notes.emplace_back("Nothing was scored: the data is too small to hold any of it out.");
-    return;
+  const std::vector<RankedLayer>& rank(Effort effort) {
+    ranking_ = rank_layers(model_, method_.shrinker, to_fit(effort.samples), effort.trials,
+                           options_.progress);
+    return ranking_;
   }
-  const Samples samples = split.score.choose(options.scored_samples, options.seed);
-  QuantizeScore& score =
-      report.score.emplace(quantize_score(original, result.model, samples, options.progress));
-  score.is_held_out = split.is_held_out;
-  if (samples.has_labels() && score.agreement && !score.accuracy_before) {
-    report.notes.emplace_back(
-        "Accuracy was not measured: the data's classes do not match the model's outputs. "
-        "--classes gives their order.");
+
+  std::optional<std::set<int>> choose_layers() {
+    if (!options_.max_drop) return std::set<int>();
+    return layers_to_keep(
+        model_, method_.shrinker, [&] { return rank(kEffortToChoose); },
+        to_fit(options_.scored_samples), *options_.max_drop, options_.progress);
   }
-}
 
-std::string out_of_range_note(const WeightsOutOfRange& weights) {
-  return fmt::format("{} stays float32: {} of its {} too {} for float16. Their largest is {:.3g}.",
-                     weights.layer, with_commas(weights.count),
-                     counted(weights.total, "weight") + (weights.count == 1 ? " is" : " are"),
-                     weights.largest > 1 ? "large" : "small", weights.largest);
-}
-
-Quantized with_float16_weights(const Model& model) {
-  Graph graph = model.state().graph();
-  const size_t value_count = graph.values.size();
-  const std::vector<std::string> names = layer_names(graph);
-  const std::vector<Unfit> unfit = store_weights_as_float16(graph);
-  const bool has_changed = graph.values.size() > value_count;
-  Quantized result = with_sizes(model, std::move(graph));
-
-  QuantizeReport& report = result.report;
-  report.is_weights_only = has_changed;
-  for (const auto& [node, count, total, largest] : unfit) {
-    report.out_of_range.push_back({names[node], count, total, largest});
-    report.notes.push_back(out_of_range_note(report.out_of_range.back()));
+  void score(Quantized& result) {
+    QuantizeReport& report = result.report;
+    if (split_.score.size() == 0) {
+      report.notes.emplace_back("Nothing was scored: the data is too small to hold any of it out.");
+      return;
+    }
+    const Samples samples = split_.score.choose(options_.scored_samples, options_.seed);
+    const Drop drop =
+        Baseline(model_, samples, options_.progress).drop_of(result.model, options_.progress);
+    report.score = drop.score;
+    report.score->is_held_out = split_.is_held_out;
+    if (samples.has_labels() && drop.score.agreement && !drop.score.accuracy_before) {
+      report.notes.emplace_back(
+          "Accuracy was not measured: the data's classes do not match the model's outputs. "
+          "--classes gives their order.");
+    }
+    const double lost = points_lost(drop.score);
+    report.misses_budget = options_.max_drop && !is_within(lost, *options_.max_drop);
+    if (report.misses_budget && lost - 2 * drop.standard_error <= *options_.max_drop) {
+      report.notes.push_back(fmt::format(
+          "The loss on {} is uncertain by {:.1f} points, so the miss may be chance. Layers are "
+          "chosen on other samples; a smaller --max-drop keeps more of them.",
+          counted(samples.size(), "sample"), drop.standard_error));
+    }
+    if (ranking_.empty() && (is_notable(drop) || report.misses_budget)) rank(kEffortToReport);
   }
-  if (!has_changed && unfit.empty())
-    report.notes.emplace_back("No weights were float32, so none have changed.");
-  return result;
-}
 
-Quantized with_int8_weights(const Model& model) {
-  Graph graph = model.state().graph();
-  const bool has_work = has_float_layer(graph);
-  quantize_weights(graph);
-  Quantized result = with_sizes(model, std::move(graph));
-  result.report.is_weights_only = has_work;
-  result.report.notes.emplace_back(
-      has_work ? "Without data only the weights are int8. The model still computes in float, so "
-                 "only large dense layers are faster, and what it lost was not measured."
-               : kNothingToDo);
-  return result;
-}
-
-/// `fitted` may be null.
-Quantized with_int4_weights(const Model& model, const Samples* fitted, const Progress& progress) {
-  const Graph& graph = model.state().graph();
-  const Int4Weights weights(graph, fitted, model.state().engine_options(), progress);
-  Quantized result = with_sizes(model, weights.graph());
-  result.report.is_weights_only = has_float_layer(graph);
-  if (fitted != nullptr && !weights.candidates().empty())
-    result.report.calibration_samples = fitted->size();
-  result.report.notes = {has_float_layer(graph) ? weights.note() : kNothingToDo};
-  return result;
-}
-
-Quantized with_int8_activations(const Model& model, const Samples& fitted,
-                                const Progress& progress) {
-  Graph graph = model.state().graph();
-  const bool has_work = has_float_layer(graph);
-  if (has_work)
-    quantize_activations(graph, calibrate(graph, fitted, model.state().engine_options(), progress));
-  Quantized result = with_sizes(model, std::move(graph));
-
-  QuantizeReport& report = result.report;
-  report.calibration_samples = has_work ? fitted.size() : 0;
-  for (const LayerInfo& layer : layers_of(result.model.state().graph())) {
-    if (layer.is_float) report.float_layers.push_back(layer.name);
+  void report_ranking(QuantizeReport& report) const {
+    for (const auto& [node, noise, was_tried_alone] : ranking_) {
+      if (!was_tried_alone || report.sensitive_layers.size() == kLayersReported) break;
+      report.sensitive_layers.push_back(
+          {names_[node], model_.state().graph().nodes[node].name, -10 * std::log10(noise)});
+    }
   }
-  if (!has_work) report.notes.emplace_back(kNothingToDo);
-  if (has_work && fitted.size() < kFewSamples) {
-    report.notes.push_back(
-        fmt::format("Ranges from {} may clip other inputs. A hundred or more are safer.",
-                    counted(fitted.size(), "sample")));
-  }
-  return result;
-}
+
+  const Model& model_;
+  Split split_;
+  const QuantizeOptions& options_;
+  std::vector<std::string> names_;
+  Method method_;
+  std::vector<RankedLayer> ranking_;
+};
 
 }  // namespace
 
@@ -151,15 +135,13 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
   const Model single = for_one_sample(model);
   const Samples samples = samples_for(single, data, options.preprocessing);
   const Split split = samples.split(options.seed);
+  if (options.max_drop && std::isnan(*options.max_drop)) refuse("--max-drop must be a number");
+  if (options.max_drop && std::min(split.score.size(), options.scored_samples) < 1)
+    refuse("{}", kNothingToScore);
   const Model prepared = single.with_preprocessing(samples.preprocessing());
-  const Samples fitted = split.fit.choose(options.calibration_samples, options.seed);
-  Quantized result = options.to == Precision::kFloat16 ? with_float16_weights(prepared)
-                     : options.to == Precision::kInt4
-                         ? with_int4_weights(prepared, &fitted, options.progress)
-                         : with_int8_activations(prepared, fitted, options.progress);
+  Quantized result = Quantization(prepared, split, options).run();
   std::vector<std::string>& notes = result.report.notes;
   notes.insert(notes.begin(), samples.notes().begin(), samples.notes().end());
-  if (options.scored_samples > 0) add_score(result, single, split, options);
   if (&single.state() != &model.state()) {
     Graph fixed = with_batch(result.model.state().graph(), model.inputs()[0].shape[0]);
     fixed.has_free_batch = false;
@@ -169,17 +151,9 @@ Quantized quantize(const Model& model, const Dataset& data, const QuantizeOption
   return result;
 }
 
-Quantized quantize(const Model& model, Precision to) {
-  if (to == Precision::kInt4) return with_int4_weights(model, nullptr, {});
-  return to == Precision::kFloat16 ? with_float16_weights(model) : with_int8_weights(model);
-}
-
 double points_lost(const QuantizeReport& report) {
-  const std::optional<QuantizeScore>& score = report.score;
-  if (score && score->accuracy_before && score->accuracy_after)
-    return *score->accuracy_before - *score->accuracy_after;
-  if (score && score->agreement) return 100 - *score->agreement;
-  refuse("--max-drop needs a classifier, and --data with samples to hold out");
+  if (!report.score) refuse("{}", kNothingToScore);
+  return points_lost(*report.score);
 }
 
 }  // namespace dunnock

@@ -2,88 +2,108 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <numeric>
+#include <utility>
 
+#include "core/shape.h"
 #include "dunnock/evaluate.h"
+#include "workflows/run_samples.h"
 
 namespace dunnock {
 namespace {
 
-/// Noise is a mean over many values, and settles long before an accuracy does.
-constexpr int64_t kSamplesForNoise = 100;
+/// Noise is a mean over many values, and is settled long before this many.
+constexpr int64_t kMostValuesKept = 1 << 24;
 
-class Noise {
- public:
-  void add(const std::vector<double>& before, const std::vector<double>& after) {
-    for (size_t i = 0; i < before.size(); ++i) {
-      if (!std::isfinite(before[i])) continue;
-      signal_ += before[i] * before[i];
-      noise_ += (after[i] - before[i]) * (after[i] - before[i]);
-    }
-  }
-
-  double signal_to_noise_db() const {
-    return noise_ == 0 ? INFINITY : 10 * std::log10(signal_ / noise_);
-  }
-
- private:
-  double signal_ = 0;
-  double noise_ = 0;
-};
-
-double percentage(int64_t part, int64_t whole) {
-  return 100 * static_cast<double>(part) / static_cast<double>(whole);
-}
-
-/// What needs no labels: noise, and the agreement of a row of scores.
-QuantizeScore compare_outputs(const Model& before, const Model& after, const Samples& samples,
-                              const Progress& progress) {
-  const std::vector<TensorInfo>& outputs = before.outputs();
-  const bool has_top_class =
-      outputs.size() == 1 && is_row_of_scores(outputs[0]) && element_count(outputs[0].shape) > 1;
-  std::vector<Noise> noises(outputs.size());
-  int64_t agreements = 0;
-  for (int64_t sample = 0; sample < samples.size(); ++sample) {
-    const std::vector<Tensor> inputs = samples.read(sample);
-    const std::vector<Tensor> expected = before.run(inputs);
-    const std::vector<Tensor> actual = after.run(inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::vector<double> was = values_of(expected[i], outputs[i], 0);
-      const std::vector<double> now = values_of(actual[i], outputs[i], 0);
-      noises[i].add(was, now);
-      agreements += has_top_class && top_classes(was, 1) == top_classes(now, 1) ? 1 : 0;
-    }
-    if (progress) progress("comparing", sample + 1, samples.size());
-  }
-
-  QuantizeScore score{.samples = samples.size(), .signal_to_noise_db = INFINITY};
-  for (const Noise& noise : noises)
-    score.signal_to_noise_db = std::min(score.signal_to_noise_db, noise.signal_to_noise_db());
-  if (has_top_class) score.agreement = percentage(agreements, samples.size());
-  return score;
+int64_t stride_for(const Model& model, const Samples& samples) {
+  int64_t values = 1;
+  for (const TensorInfo& output : model.outputs()) values += element_count(output.shape);
+  return ceil_div(samples.size(), std::max<int64_t>(1, kMostValuesKept / values));
 }
 
 }  // namespace
 
-QuantizeScore quantize_score(const Model& before, const Model& after, const Samples& samples,
-                             const Progress& progress) {
-  if (!can_evaluate(before, samples)) return compare_outputs(before, after, samples, progress);
+double points_lost(const QuantizeScore& score) {
+  if (score.accuracy_before && score.accuracy_after)
+    return *score.accuracy_before - *score.accuracy_after;
+  return score.agreement ? 100 - *score.agreement
+                         : 100 * std::pow(10, -score.signal_to_noise_db / 20);
+}
 
-  QuantizeScore score = compare_outputs(before, after, samples.choose(kSamplesForNoise), progress);
-  const Evaluation was = evaluate(before, samples, {.progress = progress});
-  const Evaluation now = evaluate(after, samples, {.progress = progress});
-  const int64_t agreements =
-      std::inner_product(was.predictions.begin(), was.predictions.end(), now.predictions.begin(),
-                         int64_t{0}, std::plus(), std::equal_to());
-  score.samples = samples.size();
-  score.agreement = percentage(agreements, samples.size());
-  // Accuracy in the wrong order of classes says nothing about either model.
-  if (was.better_order.empty()) {
-    score.accuracy_before = was.accuracy;
-    score.accuracy_after = now.accuracy;
+Baseline::Baseline(const Model& model, Samples samples, const Progress& progress)
+    : samples_(std::move(samples)),
+      outputs_(model.outputs()),
+      stride_(stride_for(model, samples_)),
+      answers_(answers_of(model, progress)) {}
+
+Drop Baseline::drop_of(const Model& other, const Progress& progress) const {
+  const Answers answers = answers_of(other, progress);
+  Drop drop{{.samples = samples_.size(), .signal_to_noise_db = INFINITY}};
+  compare_values(answers, drop);
+  if (!answers.top_classes.empty()) compare_classes(answers, drop);
+  return drop;
+}
+
+Baseline::Answers Baseline::answers_of(const Model& model, const Progress& progress) const {
+  Answers answers;
+  answers.outputs.resize(ceil_div(samples_.size(), stride_));
+  if (outputs_.size() == 1 && is_row_of_scores(outputs_[0]) && element_count(outputs_[0].shape) > 1)
+    answers.top_classes.resize(samples_.size());
+  const auto take = [&](int64_t sample, const std::vector<Tensor>& outputs) {
+    if (sample % stride_ == 0) answers.outputs[sample / stride_] = outputs;
+    if (!answers.top_classes.empty())
+      answers.top_classes[sample] = top_classes(values_of(outputs[0], outputs_[0], 0), 1)[0];
+  };
+  if (!can_evaluate(model, samples_)) {
+    run_samples(model, samples_, {.progress = progress}, "comparing", take);
+    return answers;
   }
-  return score;
+  Evaluation evaluation = evaluate(model, samples_, {.progress = progress}, take);
+  answers.top_classes = std::move(evaluation.predictions);
+  // Accuracy in the wrong order of classes says nothing about either model.
+  if (evaluation.better_order.empty()) answers.labels = std::move(evaluation.labels);
+  return answers;
+}
+
+void Baseline::compare_values(const Answers& other, Drop& drop) const {
+  for (size_t output = 0; output < outputs_.size(); ++output) {
+    double signal = 0;
+    double noise = 0;
+    for (size_t sample = 0; sample < other.outputs.size(); ++sample) {
+      const auto was = values_of(answers_.outputs[sample][output], outputs_[output], 0);
+      const auto now = values_of(other.outputs[sample][output], outputs_[output], 0);
+      for (size_t i = 0; i < was.size(); ++i) {
+        if (!std::isfinite(was[i])) continue;
+        signal += was[i] * was[i];
+        noise += std::isnan(now[i]) ? INFINITY : (now[i] - was[i]) * (now[i] - was[i]);
+      }
+    }
+    if (noise == 0) continue;
+    drop.noise += noise / signal;
+    drop.score.signal_to_noise_db =
+        std::min(drop.score.signal_to_noise_db, 10 * std::log10(signal / noise));
+  }
+}
+
+void Baseline::compare_classes(const Answers& other, Drop& drop) const {
+  const std::vector<int>& labels = answers_.labels;
+  const auto percentage = [&](auto&& is_so) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < samples_.size(); ++i) count += is_so(i) ? 1 : 0;
+    return 100 * static_cast<double>(count) / static_cast<double>(samples_.size());
+  };
+  const auto was_right = [&](int64_t i) { return answers_.top_classes[i] == labels[i]; };
+  const auto is_right = [&](int64_t i) { return other.top_classes[i] == labels[i]; };
+  const double agreement =
+      percentage([&](int64_t i) { return answers_.top_classes[i] == other.top_classes[i]; });
+  drop.score.agreement = agreement;
+  double changed = 100 - agreement;
+  if (!labels.empty()) {
+    drop.score.accuracy_before = percentage(was_right);
+    drop.score.accuracy_after = percentage(is_right);
+    changed = percentage([&](int64_t i) { return was_right(i) != is_right(i); });
+  }
+  const double variance = 100 * changed - std::pow(points_lost(drop.score), 2);
+  drop.standard_error = std::sqrt(std::max(0.0, variance) / static_cast<double>(samples_.size()));
 }
 
 }  // namespace dunnock

@@ -6,6 +6,7 @@
 
 #include "core/encoding.h"
 #include "core/random.h"
+#include "passes/quantizer/channel_stats.h"
 
 namespace dunnock {
 namespace {
@@ -19,13 +20,17 @@ double rounding_error(const std::vector<float>& values, Range range) {
   return error;
 }
 
+void add(Histogram& histogram, std::span<const float> values) {
+  histogram.add(values, ChannelStats().add(values, 1));
+}
+
 TEST(Histogram, ClipsALongTailOnlyAsFarAsThatLessensTheError) {
   Random random(1);
   Histogram histogram;
   std::vector<float> values(400'000);
   for (float& value : values) value = static_cast<float>(-std::log(random.real(0, 1)));
   for (size_t first = 0; first < values.size(); first += 4000)
-    histogram.add(std::span(values).subspan(first, 4000));
+    add(histogram, std::span(values).subspan(first, 4000));
 
   const Range best = histogram.least_error_range();
   const double error = rounding_error(values, best);
@@ -39,7 +44,7 @@ TEST(Histogram, OneWildSampleDoesNotSetTheRange) {
   for (int sample = 0; sample < 256; ++sample) {
     std::vector<float> values(100);
     for (float& value : values) value = static_cast<float>(random.real(0, sample == 9 ? 500 : 1));
-    histogram.add(values);
+    add(histogram, values);
   }
   EXPECT_GT(histogram.full_range().max, 400);
   EXPECT_LT(histogram.least_error_range().max, 50);
@@ -48,11 +53,11 @@ TEST(Histogram, OneWildSampleDoesNotSetTheRange) {
 
 TEST(Histogram, KeepsTheWholeRangeOfUniformValues) {
   Histogram histogram;
-  for (int i = -50; i <= 100; ++i) histogram.add(std::vector{static_cast<float>(i)});
+  for (int i = -50; i <= 100; ++i) add(histogram, std::vector{static_cast<float>(i)});
   EXPECT_EQ(histogram.least_error_range().min, -50);
   EXPECT_EQ(histogram.least_error_range().max, 100);
   EXPECT_TRUE(histogram.is_finite());
-  histogram.add(std::vector<float>(40, INFINITY));
+  add(histogram, std::vector<float>(40, INFINITY));
   EXPECT_FALSE(histogram.is_finite());
 }
 

@@ -59,18 +59,27 @@ std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& his
   std::vector<bool> keeps_extremes(graph.values.size());
   for (const ValueId id : graph.inputs) keeps_extremes[groups.leader(id)] = true;
   for (const ValueId id : graph.outputs) keeps_extremes[groups.leader(id)] = true;
+  std::vector<bool> needs_range(graph.values.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
+    if (choices[i] == Choice::kInt8) {
+      needs_range[groups.leader(node.output)] = true;
+      for (const ValueId id : node.inputs) needs_range[groups.leader(id)] = true;
+    }
     if (choices[i] != Choice::kUnchanged && !node.is<Softmax>()) continue;
     for (const ValueId id : node.inputs) keeps_extremes[groups.leader(id)] = true;
   }
 
   std::vector<Encoding> encodings(graph.values.size());
   for (ValueId id = 0; id < std::ssize(encodings); ++id) {
-    if (groups.leader(id) != id) continue;
+    if (!needs_range[id]) continue;
     const Histogram& histogram = histograms[id];
-    const Range range = keeps_extremes[id] || graph[id].is_constant()
-                            ? histogram.full_range()
+    const int writer = uses.writer[id];
+    const bool is_open_ended =
+        uses.is_output[id] && writer != Uses::kNone && has_weights(graph.nodes[writer]);
+    const Range range = is_open_ended ? histogram.widened_range()
+                        : keeps_extremes[id] || graph[id].is_constant()
+                            ? histogram.unclipped_range()
                             : histogram.least_error_range();
     encodings[id] = fixed[id].value_or(int8_encoding_for(range.min, range.max));
   }

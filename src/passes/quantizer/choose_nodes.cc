@@ -16,13 +16,30 @@ constexpr double kSpreadBeforeLayer = 32;
 constexpr double kSpreadBeforeOutput = 4;
 /// The fewest steps that the typical result of a last layer may be from zero.
 constexpr double kLeastTypicalSteps = 4;
-
-bool is_layer(const Node& node) { return has_weights(node) || node.is<MatMul>(); }
+/// The same for any layer's input and result, in a model that has float between its layers anyway.
+constexpr double kLeastStepsInside = 0.5;
 
 /// Whether a step of its input can be a great change in its output.
 bool is_ill_conditioned(const Graph& graph, const Node& node) {
   if (node.op == Op{Binary{Binary::kDiv}} && graph[node.inputs[1]].is_constant()) return false;
   return kind_of_function(node) != FunctionFacts::kGentle;
+}
+
+/// By node, the latest layer that it follows or, before any layer, the first that it leads to.
+std::vector<int> owning_layers(const Graph& graph) {
+  const Uses uses(graph);
+  std::vector<int> owners(graph.nodes.size(), Uses::kNone);
+  for (int i = 0; i < std::ssize(owners); ++i) {
+    for (const ValueId id : graph.nodes[i].inputs) {
+      if (uses.writer[id] != Uses::kNone) owners[i] = std::max(owners[i], owners[uses.writer[id]]);
+    }
+    if (is_layer(graph.nodes[i])) owners[i] = i;
+  }
+  for (int i = static_cast<int>(owners.size()) - 1; i >= 0; --i) {
+    const std::vector<int>& readers = uses.readers[graph.nodes[i].output];
+    if (owners[i] == Uses::kNone && !readers.empty()) owners[i] = owners[readers[0]];
+  }
+  return owners;
 }
 
 class NodeChooser {
@@ -41,6 +58,7 @@ class NodeChooser {
 
   std::vector<Choice> choose() const {
     std::vector<bool> stays_float = delicate_values();
+    const std::vector<bool> is_crushed = crushed_layers(stays_float);
     std::vector<bool> has_unlike_parts(graph_.values.size());
     std::vector<Choice> choices;
     for (const Node& node : graph_.nodes) {
@@ -48,7 +66,7 @@ class NodeChooser {
       if (!is_candidate(node) || (is_layer(node) && (mixes || !is_finite(node)))) {
         choices.push_back(Choice::kUnchanged);
       } else if (is_layer(node)) {
-        stays_float[node.output] = has_outliers(node.output);
+        stays_float[node.output] = has_outliers(node.output) || is_crushed[choices.size()];
         choices.push_back(stays_float[node.output] ? Choice::kInt8Weights : Choice::kInt8);
       } else {
         // Arithmetic, such as batch norm, may bring the parts into line.
@@ -113,6 +131,35 @@ class NodeChooser {
     return !feeds_layer_[id] && histograms_[id].typical_magnitude() < step * kLeastTypicalSteps;
   }
 
+  /// By node, the layers on either side of a tensor that 8 bits cannot hold, such as a
+  /// transformer's in which a few tokens are hundreds of times the rest. A model that would
+  /// otherwise be all int8, as firmware needs, has none.
+  std::vector<bool> crushed_layers(const std::vector<bool>& stays_float) const {
+    std::vector<bool> is_crushed(graph_.nodes.size());
+    const auto is_island = [&](const Node& node) {
+      return stays_float[node.output] && follows_layer_[node.output] && feeds_layer_[node.output];
+    };
+    if (std::ranges::none_of(graph_.nodes, is_island)) return is_crushed;
+    const Uses uses(graph_);
+    const std::vector<int> owners = owning_layers(graph_);
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      const Node& node = graph_.nodes[i];
+      if (!has_weights(node)) continue;
+      if (lacks_steps(node.output)) is_crushed[i] = true;
+      if (!lacks_steps(node.inputs[0])) continue;
+      is_crushed[i] = true;
+      const int writer = uses.writer[node.inputs[0]];
+      if (writer != Uses::kNone && !stays_float[node.inputs[0]]) is_crushed[owners[writer]] = true;
+    }
+    return is_crushed;
+  }
+
+  bool lacks_steps(ValueId id) const {
+    const double typical = histograms_[id].typical_magnitude() / kLeastStepsInside;
+    return typical < histograms_[id].full_range().width() / 255 &&
+           typical < histograms_[id].least_error_range().width() / 255;
+  }
+
   bool joins_unlike_ranges(const Node& node) const {
     if (!node.is<Concat>()) return false;
     const double whole = histograms_[node.output].full_range().width();
@@ -131,8 +178,25 @@ class NodeChooser {
 
 }  // namespace
 
-std::vector<Choice> choose_nodes(const Graph& graph, const Histograms& histograms) {
-  return NodeChooser(graph, histograms).choose();
+bool is_layer(const Node& node) { return has_weights(node) || node.is<MatMul>(); }
+
+std::vector<int> float_layer_nodes(const Graph& graph) {
+  std::vector<int> layers;
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    const Node& node = graph.nodes[i];
+    if (is_layer(node) && is_float32(graph[node.output])) layers.push_back(i);
+  }
+  return layers;
+}
+
+std::vector<Choice> choose_nodes(const Graph& graph, const Histograms& histograms,
+                                 const std::set<int>& kept) {
+  std::vector<Choice> choices = NodeChooser(graph, histograms).choose();
+  const std::vector<int> owners = owning_layers(graph);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (kept.contains(owners[i])) choices[i] = Choice::kUnchanged;
+  }
+  return choices;
 }
 
 }  // namespace dunnock

@@ -42,11 +42,12 @@ std::span<ValueId> factors_of(Node& node) {
 
 }  // namespace
 
-std::vector<Unfit> store_weights_as_float16(Graph& graph) {
+std::vector<Unfit> store_weights_as_float16(Graph& graph, const std::set<int>& kept) {
   std::vector<Unfit> unfit;
   // Layers that share their weights go on sharing.
   std::map<ValueId, ValueId> stored;
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+    if (kept.contains(node)) continue;
     for (ValueId& id : factors_of(graph.nodes[node])) {
       if (!graph[id].is_constant() || !is_float32(graph[id])) continue;
       const auto [entry, is_new] = stored.try_emplace(id, id);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "graph/graph.h"
@@ -18,7 +19,8 @@ struct Unfit {
 
 /// Stores the float32 weights of Conv, Dense and MatMul nodes as float16. Sums, biases and
 /// activations stay float32, and so do the weights that are returned: those of which one would
-/// become infinite, and those so small that as a whole they would lose precision.
-std::vector<Unfit> store_weights_as_float16(Graph& graph);
+/// become infinite, and those so small that as a whole they would lose precision. So do those of
+/// the nodes in `kept`.
+std::vector<Unfit> store_weights_as_float16(Graph& graph, const std::set<int>& kept);
 
 }  // namespace dunnock

@@ -1,7 +1,3 @@
-// With e the errors of a row and H the covariance of its inputs, the results' error is e H e'.
-// Written as H = U D U' with U unit upper triangular, that is the sum over k of
-// D[k] (e[k] + sum over j < k of e[j] U[j][k])^2. So each weight in turn is rounded toward a target
-// that cancels the errors before it. This is GPTQ's rule, without its inverse.
 #include "passes/quantizer/four_bits.h"
 
 #include <algorithm>
@@ -11,6 +7,7 @@
 #include <limits>
 #include <map>
 
+#include "passes/quantizer/error_feedback.h"
 #include "passes/traits.h"
 
 namespace dunnock {
@@ -23,41 +20,16 @@ constexpr int64_t kLeastInputChannels = 16;
 constexpr int64_t kLeastFourBitWeights = 1024;
 /// The smallest layers, up to this share of all weights, are not worth their error.
 constexpr double kSparedShare = 0.03;
-/// The least variance of an input, as a share of the mean.
-constexpr float kDamping = 0.003F;
 
 /// One number for each of the rows that are fitted together, so that the loops become vectors.
 constexpr int kRowsAtOnce = 16;
 using RowLanes = std::array<float, kRowsAtOnce>;
 
-/// Row k has U[0..k)[k], and then D[k].
 std::vector<float> factored(BlockSpan& span) {
-  const int64_t size = span.size;
   std::vector<float> matrix = std::move(span.covariance);
-  double mean_variance = 0;
-  for (int64_t k = 0; k < size; ++k) mean_variance += matrix[k * (size + 1)];
-  mean_variance /= static_cast<double>(size);
-  // Few samples overstate how alike the inputs are, and say nothing of those that stayed constant.
-  const double doubt = 1 + 0.05 * static_cast<double>(size) / static_cast<double>(span.samples);
-  const auto unit = static_cast<float>(1 / std::max(mean_variance, 1e-30));
-  for (float& entry : matrix) entry *= unit;
-  for (int64_t k = 0; k < size; ++k)
-    matrix[k * (size + 1)] = static_cast<float>(matrix[k * (size + 1)] * doubt + kDamping);
-
-  for (int64_t k = size - 1; k >= 0; --k) {
-    float* pivot = &matrix[k * size];
-    pivot[k] = std::max(pivot[k], kDamping);
-    for (int64_t i = k - 1; i >= 0; --i) {
-      const float factor = pivot[i] / pivot[k];
-      float* row = &matrix[i * size];
-      for (int64_t j = 0; j <= i; ++j) row[j] -= factor * pivot[j];
-      pivot[i] = factor;
-    }
-  }
+  factor_covariance(matrix, span.size, span.samples);
   return matrix;
 }
-
-float nearest_whole(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
 
 float nearest_half_precision(float value) {
   const float coarse = std::max((value + 0.5F) - 0.5F, 0x1p-24F);

@@ -1,7 +1,6 @@
 #include "passes/quantizer/histogram.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -17,6 +16,9 @@ constexpr size_t kCountedValues = 8192;
 /// A sample counts as having at most this many times the usual energy.
 constexpr double kMostEnergy = 4;
 
+/// Clipping harms a few samples and rounding harms all, so its squared error counts for less.
+constexpr double kClipWeight = 0.3;
+
 struct Bin {
   float value;
   double count;
@@ -26,46 +28,26 @@ float middle_of(uint32_t bin) {
   return std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
 }
 
-/// The least and greatest values, by independent lanes that the compiler can make a vector of. They
-/// are NaN if any value is not finite.
-Range extremes(std::span<const float> values) {
-  constexpr size_t kLanes = 16;
-  std::array<float, kLanes> low{};
-  std::array<float, kLanes> high{};
-  std::array<float, kLanes> zero_if_finite{};
-  const auto note = [&](size_t lane, float value) {
-    low[lane] = std::min(low[lane], value);
-    high[lane] = std::max(high[lane], value);
-    zero_if_finite[lane] += value * 0;
-  };
-  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
-    for (size_t lane = 0; lane < kLanes; ++lane) note(lane, values[lane]);
-  }
-  for (const float value : values) note(0, value);
-  const float zero = std::accumulate(zero_if_finite.begin(), zero_if_finite.end(), 0.0F);
-  return {std::ranges::min(low) + zero, std::ranges::max(high) + zero};
-}
-
 double squared_error(std::span<const Bin> bins, Range range) {
   const double rounding = std::pow(range.width() / 255, 2) / 12;
   double error = 0;
   for (const auto& [value, count] : bins) {
     const double clipped = value - std::clamp(value, range.min, range.max);
     // A value that rounds to zero, which has a code, is off by no more than itself.
-    error += count * (clipped * clipped + std::min(rounding, double{value} * value));
+    error += count * (kClipWeight * clipped * clipped + std::min(rounding, double{value} * value));
   }
   return error;
 }
 
 }  // namespace
 
-void Histogram::add(std::span<const float> values) {
-  const Range range = extremes(values);
+void Histogram::add(std::span<const float> values, Range range) {
   if (std::isnan(range.min)) {
     is_finite_ = false;
     return;
   }
-  range_ = {std::min(range_.min, range.min), std::max(range_.max, range.max)};
+  range_ = range_.with(range);
+  value_count_ += values.size();
 
   // A stride with no factor in common with the size visits every channel alike.
   size_t stride = values.size() / kCountedValues + 1;
@@ -75,6 +57,25 @@ void Histogram::add(std::span<const float> values) {
   const float weight = weight_of(values, first, stride);
   for (size_t i = first; i < values.size(); i += stride)
     counts_[std::bit_cast<uint32_t>(values[i]) >> kDroppedBits] += weight;
+}
+
+void Histogram::add_peaks(std::span<const float> values, size_t row_size) {
+  // Raised to this far below the peak, a whole row's logits take a 256th of the probability.
+  const float reach = std::log(256 * static_cast<float>(row_size));
+  for (; !values.empty(); values = values.subspan(row_size))
+    least_useful_ = std::min(least_useful_, std::ranges::max(values.first(row_size)) - reach);
+}
+
+Range Histogram::unclipped_range() const {
+  if (std::isinf(least_useful_)) return range_;
+  return {std::clamp(least_useful_, range_.min, 0.0F), range_.max};
+}
+
+Range Histogram::widened_range() const {
+  const float factor = 1 + 4 / std::sqrt(64 + static_cast<float>(value_count_));
+  return std::isfinite(range_.min * factor - range_.max * factor)
+             ? Range{range_.min * factor, range_.max * factor}
+             : range_;
 }
 
 /// Squared errors would let one sample that drives a network wild set the range for all the others.
@@ -95,12 +96,16 @@ Range Histogram::least_error_range() const {
   }
 
   Range best = range_;
-  double least = squared_error(bins, best);
+  const double unclipped = squared_error(bins, best);
+  double least = unclipped;
   for (const auto end : {&Range::max, &Range::min, &Range::max}) {
     Range trial = best;
     trial.*end = range_.*end;
     for (int step = 0; step < 128 && trial.*end != 0; ++step, trial.*end *= 0.96F) {
-      if (const double error = squared_error(bins, trial); error < least) {
+      const double error = squared_error(bins, trial);
+      // Rounding only gets finer from here, so this much is from clipping, which only grows.
+      if (error > unclipped + least) break;
+      if (error < least) {
         least = error;
         best = trial;
       }

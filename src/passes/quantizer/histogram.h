@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -11,13 +13,18 @@ struct Range {
   float max = 0;
 
   double width() const { return double{max} - min; }
+  Range with(Range other) const { return {std::min(min, other.min), std::max(max, other.max)}; }
 };
 
 /// The values that one tensor took, in constant space. Bins are the leading bits of a float, so
 /// they need no range beforehand, and one pass over the samples is enough.
 class Histogram {
  public:
-  void add(std::span<const float> values);
+  /// `range` is that of zero and the values, or NaN if any of them is not finite.
+  void add(std::span<const float> values, Range range);
+
+  /// For logits, in rows of this size. It notes how low a row's greatest can be.
+  void add_peaks(std::span<const float> values, size_t row_size);
 
   /// Whether it saw no infinity and no NaN.
   bool is_finite() const { return is_finite_; }
@@ -25,6 +32,10 @@ class Histogram {
   Range full_range() const { return range_; }
   /// The range whose 256 codes give the least squared error, of rounding and clipping together.
   Range least_error_range() const;
+  /// The whole range, but for logits that are too far below any row's greatest to matter.
+  Range unclipped_range() const;
+  /// The whole range, and as much more as other samples may need when few values were seen.
+  Range widened_range() const;
   /// The median magnitude of the values that are not zero.
   double typical_magnitude() const;
 
@@ -33,8 +44,10 @@ class Histogram {
 
   std::vector<float> counts_;
   Range range_;
+  float least_useful_ = INFINITY;
   bool is_finite_ = true;
   size_t additions_ = 0;
+  size_t value_count_ = 0;
   /// Over the samples that were not all zeros.
   double log_energy_sum_ = 0;
   double energies_ = 0;

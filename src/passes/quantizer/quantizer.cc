@@ -5,8 +5,9 @@
 #include <limits>
 #include <map>
 
-#include "core/error.h"
+#include "passes/quantizer/bias_correction.h"
 #include "passes/quantizer/choices.h"
+#include "passes/quantizer/int8_weights.h"
 #include "passes/rewriter.h"
 #include "passes/traits.h"
 
@@ -19,31 +20,8 @@ constexpr double kGreatestBias = 0x1p30;
 constexpr double kLeastMultiplier = 0x1p-24;
 constexpr double kLeastScale = std::numeric_limits<float>::min();
 
-/// Symmetric codes, with a scale for each row that is at least `least_scales` of it.
-ValueId add_int8_weights(Graph& graph, const std::string& name, const Tensor& weights,
-                         const std::vector<double>& least_scales) {
-  const size_t depth = weights.size() / least_scales.size();
-  Tensor codes(DType::kInt8, weights.shape());
-  Encoding encoding{.zero_points = std::vector<int32_t>(least_scales.size())};
-  for (size_t row = 0; row < least_scales.size(); ++row) {
-    const std::span<const float> values = weights.values<float>().subspan(row * depth, depth);
-    float largest = 0;
-    for (const float value : values) {
-      if (!std::isfinite(value)) refuse("the weights '{}' hold {}", name, value);
-      largest = std::max(largest, std::abs(value));
-    }
-    const float scale = encoding.scales.emplace_back(
-        static_cast<float>(std::max({largest / 127.0, least_scales[row], kLeastScale})));
-    std::ranges::transform(values, &codes.values<int8_t>()[row * depth], [&](float value) {
-      return static_cast<int8_t>(std::rint(value / scale));
-    });
-  }
-  return graph.add_constant(name, std::move(codes), std::move(encoding));
-}
-
 /// Where tiny weights would put the bias out of int32, their scale is widened until it fits.
-void quantize_layer_constants(Graph& graph, Node& node, const ChannelMeans& input_means,
-                              double input_scale, double output_scale) {
+void quantize_layer_constants(Graph& graph, Node& node, const ChannelStats& input_stats, const Patches* patches, double input_scale, double output_scale) {
   Tensor bias = float_values(graph[node.inputs[2]]);
   std::vector<double> least_scales;
   bool do_codes_fit = has_int8_rows(graph[node.inputs[1]]);
@@ -55,8 +33,8 @@ void quantize_layer_constants(Graph& graph, Node& node, const ChannelMeans& inpu
   }
   if (!do_codes_fit) {
     const Tensor weights = float_values(graph[node.inputs[1]]);
-    node.inputs[1] = add_int8_weights(graph, graph[node.inputs[1]].name, weights, least_scales);
-    correct_bias(graph, node, weights, input_means, bias);
+    node.inputs[1] = add_int8_weights(graph, graph[node.inputs[1]].name, weights, least_scales, patches);
+    correct_bias(graph, node, weights, input_stats, bias);
   }
 
   Encoding encoding{.dtype = DType::kInt32, .zero_points = std::vector<int32_t>(bias.size())};
@@ -73,11 +51,11 @@ class ActivationQuantizer {
   ActivationQuantizer(Rewriter& rewriter, const std::vector<Encoding>& encodings)
       : rewriter_(rewriter), graph_(rewriter.graph()), encodings_(encodings) {}
 
-  void quantize(Node& node, const ChannelMeans& input_means) {
+  void quantize(Node& node, const ChannelStats& input_stats, const Patches* patches) {
     for (ValueId& input : std::span(node.inputs).first(operand_count(node))) input = rounded(input);
     const Encoding& encoding = encodings_[node.output];
     if (has_weights(node))
-      quantize_layer_constants(graph_, node, input_means, scale_behind(node.inputs[0]),
+      quantize_layer_constants(graph_, node, input_stats, patches, scale_behind(node.inputs[0]),
                                encoding.scale());
     rewriter_.replace_with(add_round_trip(rewriter_.add_like(node, node.inputs, {}), encoding));
   }
@@ -133,15 +111,21 @@ void quantize_weights(Graph& graph) {
   for (Node& node : graph.nodes) weights.quantize(graph, node);
 }
 
-void quantize_activations(Graph& graph, const Calibration& calibration) {
-  const std::vector<Choice> choices = choose_nodes(graph, calibration.histograms);
+void quantize_activations(Graph& graph, const Calibration& calibration, const std::set<int>& kept) {
+  const std::vector<Choice> choices = choose_nodes(graph, calibration.histograms, kept);
   const std::vector<Encoding> encodings = choose_encodings(graph, calibration.histograms, choices);
   WeightQuantizer weights;
-  size_t index = 0;
+  std::vector<ValueId> first_inputs;
+  for (const Node& node : graph.nodes) first_inputs.push_back(node.inputs[0]);
+  int index = 0;
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
     if (choices[index] == Choice::kInt8Weights) weights.quantize(graph, node);
-    if (choices[index] == Choice::kInt8)
-      ActivationQuantizer(rewriter, encodings).quantize(node, calibration.input_means[index]);
+    if (choices[index] == Choice::kInt8) {
+      const auto patches = calibration.patches.find(index);
+      ActivationQuantizer(rewriter, encodings)
+          .quantize(node, calibration.channels[first_inputs[index]],
+                    patches != calibration.patches.end() ? &patches->second : nullptr);
+    }
     ++index;
   });
 }
