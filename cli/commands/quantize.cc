@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/common_flags.h"
+#include "cli/state_flag.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "dunnock/evaluate.h"
@@ -102,20 +103,22 @@ Examples:
               data_path_);
     flags.add_setter("--to", "TYPE", "int8 (default); or fp16 or int4, for the weights alone",
                      [this](const std::string& type) { options_.to = precision_named(type); });
-    flags.add("--max-drop", "POINTS", "Keep the most sensitive layers in higher precision, to lose at most this much",
- options_.max_drop);
+    flags.add("--max-drop", "POINTS",
+              "Keep the most sensitive layers in higher precision, to lose at most this much",
+              options_.max_drop);
     flags.add_count(
         "--samples",
         fmt::format("The most samples to calibrate on (default: {})", options_.calibration_samples),
         options_.calibration_samples);
     flags.add("--seed", "N", "For choosing and holding out samples (default: 0)", options_.seed);
     declare_isa(flags, isa_);
+    state_.declare(flags);
     declare_preprocessing(flags, options_.preprocessing);
   }
 
   Status run(Report& report) override {
     check_model_output(output_path_, {model_path_, data_path_});
-    const Model model = Model::load(model_path_, {.isa = isa_});
+    const Model model = state_.applied_to(Model::load(model_path_, {.isa = isa_}));
     options_.progress = report.progress();
     const Quantized result =
         data_path_.empty() ? quantize(with_overrides(model, options_.preprocessing), options_.to)
@@ -126,12 +129,13 @@ Examples:
     report.line("Wrote {}", output_path_.string());
 
     if (!result.report.misses_budget) return Status::kDone;
-    report.failure(
-        fmt::format("{:.2f} points were lost, and --max-drop allows {}", lost, options_.max_drop.value()));
+    report.failure(fmt::format("{:.2f} points were lost, and --max-drop allows {}", lost,
+                               options_.max_drop.value()));
     return Status::kCheckFailed;
   }
 
  private:
+  StateFlag state_;
   std::filesystem::path model_path_;
   std::filesystem::path output_path_;
   std::filesystem::path data_path_;

@@ -1,16 +1,22 @@
 #include "workflows/calibrate.h"
 
+#include <algorithm>
+
 #include "core/error.h"
+#include "graph/state.h"
 #include "passes/traits.h"
 
 namespace dunnock {
 namespace {
 
 Graph with_float_activations_as_outputs(Graph graph) {
+  const std::vector<ValueId> state(state_outputs(graph).begin(), state_outputs(graph).end());
   graph.outputs.clear();
   for (const Node& node : graph.nodes) {
-    if (is_float32(graph[node.output])) graph.outputs.push_back(node.output);
+    if (is_float32(graph[node.output]) && std::ranges::count(state, node.output) == 0)
+      graph.outputs.push_back(node.output);
   }
+  graph.outputs.insert(graph.outputs.end(), state.begin(), state.end());
   return graph;
 }
 
@@ -49,15 +55,27 @@ Calibration calibrate(const Graph& graph, const Samples& samples, const cpu::Eng
   const Graph exposed = with_float_activations_as_outputs(graph);
   const cpu::Engine engine(exposed, options);
   std::vector<Tensor> outputs;
-  for (int64_t sample = 0; sample < samples.size(); ++sample) {
-    const std::vector<Tensor> inputs = samples.read(sample);
+  const auto run = [&](int64_t sample, const std::vector<Tensor>& inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::kFloat32) observe(graph.inputs[i], inputs[i]);
       if (!calibration.histograms[graph.inputs[i]].is_finite())
         refuse("{}: it holds NaN or an infinity, which has no int8 range", samples.name(sample));
     }
     engine.run(inputs, outputs);
-    for (size_t i = 0; i < outputs.size(); ++i) observe(exposed.outputs[i], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].dtype() == DType::kFloat32) observe(exposed.outputs[i], outputs[i]);
+    }
+  };
+  std::vector<Tensor> state = with_first_state(graph, {});
+  for (int64_t sample = 0; sample < samples.size(); ++sample) {
+    std::vector<Tensor> inputs = with_first_state(graph, samples.read(sample));
+    run(sample, inputs);
+    if (has_state(graph)) {
+      // The model may be called on its own or in a stream, so ranges must suit both.
+      std::ranges::move(state, inputs.end() - std::ssize(state));
+      run(sample, inputs);
+      state.assign(outputs.end() - std::ssize(state), outputs.end());
+    }
     if (progress) progress(stage, sample + 1, samples.size());
   }
   for (auto& [node, patches] : calibration.patches) patches.finish();

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/random.h"
+#include "graph/state.h"
 
 namespace dunnock {
 namespace {
@@ -161,7 +162,7 @@ std::map<int, std::vector<BlockSpan>> measure_layer_inputs(const Graph& graph,
   Random random(0);
   std::vector<Tensor> seen;
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
-    engine.run(samples.read(sample), seen);
+    engine.run(with_first_state(graph, samples.read(sample)), seen);
     for (auto& [index, meter] : meters) {
       meter.add(seen[places[graph.nodes[index].inputs[0]]], ceil_div(kMeasuredRows, samples.size()),
                 random);

@@ -41,7 +41,7 @@ class Quantization {
       : model_(model),
         split_(std::move(split)),
         options_(options),
-        names_(layer_names(model.state().graph())),
+        names_(layer_names(model.state().stepper().graph())),
         method_(method_for(model, to_fit(options.calibration_samples), options)) {}
 
   Quantized run() {
@@ -102,8 +102,9 @@ class Quantization {
   void report_ranking(QuantizeReport& report) const {
     for (const auto& [node, noise, was_tried_alone] : ranking_) {
       if (!was_tried_alone || report.sensitive_layers.size() == kLayersReported) break;
-      report.sensitive_layers.push_back(
-          {names_[node], model_.state().graph().nodes[node].name, -10 * std::log10(noise)});
+      report.sensitive_layers.push_back({names_[node],
+                                         model_.state().stepper().graph().nodes[node].name,
+                                         -10 * std::log10(noise)});
     }
   }
 

@@ -24,7 +24,7 @@ constexpr const char* kNothingToDo = "No layer was float, so none has changed.";
 /// A file that is smaller than its weights keeps them in another file.
 int64_t stored_bytes(const Model& model) {
   int64_t weight_bytes = 0;
-  for (const LayerInfo& layer : layers_of(model.state().graph())) {
+  for (const LayerInfo& layer : layers_of(model.state().stepper().graph())) {
     if (layer.macs > 0) weight_bytes += layer.weight_bytes;
   }
   const int64_t file_bytes = model.state().file_bytes();
@@ -50,7 +50,7 @@ std::string out_of_range_note(const WeightsOutOfRange& weights) {
 }
 
 Quantized with_float16_weights(const Model& model, const std::set<int>& kept = {}) {
-  Graph graph = model.state().graph();
+  Graph graph = model.state().stepper().graph();
   const size_t value_count = graph.values.size();
   const std::vector<std::string> names = layer_names(graph);
   const std::vector<Unfit> unfit = store_weights_as_float16(graph, kept);
@@ -69,7 +69,7 @@ Quantized with_float16_weights(const Model& model, const std::set<int>& kept = {
 }
 
 Quantized with_int8_weights(const Model& model) {
-  Graph graph = model.state().graph();
+  Graph graph = model.state().stepper().graph();
   const bool has_work = has_float_layer(graph);
   quantize_weights(graph);
   Quantized result = with_sizes(model, std::move(graph));
@@ -83,16 +83,16 @@ Quantized with_int8_weights(const Model& model) {
 
 Method float16_method(const Model& model) {
   const auto graph = [=](const std::set<int>& kept) {
-    Graph halved = model.state().graph();
+    Graph halved = model.state().stepper().graph();
     store_weights_as_float16(halved, kept);
     return halved;
   };
-  return {{float_layer_nodes(model.state().graph()), graph},
+  return {{float_layer_nodes(model.state().stepper().graph()), graph},
           [=](const std::set<int>& kept) { return with_float16_weights(model, kept); }};
 }
 
 Method int8_method(const Model& model, const Samples& fitted, const Progress& progress) {
-  const Graph& graph = model.state().graph();
+  const Graph& graph = model.state().stepper().graph();
   if (!has_float_layer(graph)) return {{}, [=](auto&) { return with_int8_weights(model); }};
   const Shrinker shrinker = int8_shrinker(graph, fitted, model.state().engine_options(), progress);
   const auto result = [=](const std::set<int>& kept) {
@@ -115,8 +115,8 @@ Method int8_method(const Model& model, const Samples& fitted, const Progress& pr
 /// `fitted` may be null.
 Method int4_method(const Model& model, const Samples* fitted, const Progress& progress) {
   const auto weights = std::make_shared<const Int4Weights>(
-      model.state().graph(), fitted, model.state().engine_options(), progress);
-  const bool has_work = has_float_layer(model.state().graph());
+      model.state().stepper().graph(), fitted, model.state().engine_options(), progress);
+  const bool has_work = has_float_layer(model.state().stepper().graph());
   const int64_t samples = fitted != nullptr && !weights->candidates().empty() ? fitted->size() : 0;
   const auto graph = [=](const std::set<int>& kept) { return weights->graph(kept); };
   const auto result = [=](const std::set<int>& kept) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/recurrent_layers.h"
 #include "passes/quantizer/choices.h"
 #include "passes/traits.h"
 
@@ -34,6 +35,8 @@ std::vector<int> owning_layers(const Graph& graph) {
       if (uses.writer[id] != Uses::kNone) owners[i] = std::max(owners[i], owners[uses.writer[id]]);
     }
     if (is_layer(graph.nodes[i])) owners[i] = i;
+    if (graph.nodes[i].is<Recurrent>())
+      owners[i] = layer_nodes(graph, uses, graph.nodes[i]).front();
   }
   for (int i = static_cast<int>(owners.size()) - 1; i >= 0; --i) {
     const std::vector<int>& readers = uses.readers[graph.nodes[i].output];
@@ -65,6 +68,10 @@ class NodeChooser {
       const bool mixes = joins_unlike_ranges(node) || reads_any(node, has_unlike_parts);
       if (!is_candidate(node) || (is_layer(node) && (mixes || !is_finite(node)))) {
         choices.push_back(Choice::kUnchanged);
+      } else if (const Recurrent* op = node.as<Recurrent>()) {
+        // A last state on its way out loses nothing.
+        stays_float[node.output] = op->yield != Recurrent::kSequence && !feeds_layer_[node.output];
+        choices.push_back(op->cell == Recurrent::kRelu ? Choice::kInt8Weights : Choice::kInt8);
       } else if (is_layer(node)) {
         stays_float[node.output] = has_outliers(node.output) || is_crushed[choices.size()];
         choices.push_back(stays_float[node.output] ? Choice::kInt8Weights : Choice::kInt8);
@@ -84,6 +91,9 @@ class NodeChooser {
     std::vector<bool> is_wanted(graph_.values.size());
     std::vector<bool> is_marked(graph_.values.size());
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      for (size_t i = Recurrent::kFirstHidden; node->is<Recurrent>() && i < node->inputs.size();
+           ++i)
+        is_wanted[node->inputs[i]] = true;
       if (is_layer(*node) || !is_candidate(*node)) continue;
       is_marked[node->output] = is_wanted[node->output] || is_delicate(*node);
       if (is_marked[node->output]) mark_inputs(*node, is_wanted);
@@ -96,7 +106,10 @@ class NodeChooser {
   }
 
   void mark_inputs(const Node& node, std::vector<bool>& is_marked) const {
-    for (const ValueId id : node.inputs) is_marked[id] = true;
+    // A recurrent layer takes its state as floats.
+    for (const ValueId id :
+         std::span(node.inputs).first(node.is<Recurrent>() ? 1 : node.inputs.size()))
+      is_marked[id] = true;
   }
 
   /// Float nodes, but for conversions from other types.
@@ -178,13 +191,21 @@ class NodeChooser {
 
 }  // namespace
 
-bool is_layer(const Node& node) { return has_weights(node) || node.is<MatMul>(); }
+bool is_layer(const Node& node) {
+  return has_weights(node) || node.is<MatMul>() || node.is<Recurrent>();
+}
 
 std::vector<int> float_layer_nodes(const Graph& graph) {
+  const Uses uses(graph);
   std::vector<int> layers;
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     const Node& node = graph.nodes[i];
-    if (is_layer(node) && is_float32(graph[node.output])) layers.push_back(i);
+    if (node.is<Recurrent>()) {
+      if (is_float32(graph[node.inputs[0]]) && layer_nodes(graph, uses, node).front() == i)
+        layers.push_back(i);
+    } else if (is_layer(node) && is_float32(graph[node.output])) {
+      layers.push_back(i);
+    }
   }
   return layers;
 }

@@ -36,6 +36,7 @@ std::optional<Unfit> round_to_halves(std::span<const float> weights, Tensor& hal
 }
 
 std::span<ValueId> factors_of(Node& node) {
+  if (node.is<Recurrent>()) return std::span(node.inputs).subspan(Recurrent::kInputWeights, 2);
   const size_t count = has_weights(node) || node.is<MatMul>() ? 2 : 0;
   return std::span(node.inputs).first(count);
 }

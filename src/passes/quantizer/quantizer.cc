@@ -21,7 +21,8 @@ constexpr double kLeastMultiplier = 0x1p-24;
 constexpr double kLeastScale = std::numeric_limits<float>::min();
 
 /// Where tiny weights would put the bias out of int32, their scale is widened until it fits.
-void quantize_layer_constants(Graph& graph, Node& node, const ChannelStats& input_stats, const Patches* patches, double input_scale, double output_scale) {
+void quantize_layer_constants(Graph& graph, Node& node, const ChannelStats& input_stats,
+                              const Patches* patches, double input_scale, double output_scale) {
   Tensor bias = float_values(graph[node.inputs[2]]);
   std::vector<double> least_scales;
   bool do_codes_fit = has_int8_rows(graph[node.inputs[1]]);
@@ -33,7 +34,8 @@ void quantize_layer_constants(Graph& graph, Node& node, const ChannelStats& inpu
   }
   if (!do_codes_fit) {
     const Tensor weights = float_values(graph[node.inputs[1]]);
-    node.inputs[1] = add_int8_weights(graph, graph[node.inputs[1]].name, weights, least_scales, patches);
+    node.inputs[1] =
+        add_int8_weights(graph, graph[node.inputs[1]].name, weights, least_scales, patches);
     correct_bias(graph, node, weights, input_stats, bias);
   }
 
@@ -52,6 +54,11 @@ class ActivationQuantizer {
       : rewriter_(rewriter), graph_(rewriter.graph()), encodings_(encodings) {}
 
   void quantize(Node& node, const ChannelStats& input_stats, const Patches* patches) {
+    if (node.is<Recurrent>()) {
+      // Its state stays float, and its readers round its result if they need codes.
+      node.inputs[Recurrent::kSteps] = rounded(node.inputs[Recurrent::kSteps]);
+      return;
+    }
     for (ValueId& input : std::span(node.inputs).first(operand_count(node))) input = rounded(input);
     const Encoding& encoding = encodings_[node.output];
     if (has_weights(node))
@@ -90,17 +97,22 @@ class ActivationQuantizer {
 class WeightQuantizer {
  public:
   void quantize(Graph& graph, Node& node) {
-    if (!has_weights(node) || graph[node.inputs[1]].is_quantized()) return;
-    const Value& weights = graph[node.inputs[1]];
-    const auto [codes, is_new] = codes_.try_emplace(node.inputs[1]);
+    if (has_weights(node) || node.is<Recurrent>()) quantize(graph, node.inputs[1]);
+    if (node.is<Recurrent>()) quantize(graph, node.inputs[Recurrent::kHiddenWeights]);
+  }
+
+ private:
+  void quantize(Graph& graph, ValueId& id) {
+    const Value& weights = graph[id];
+    if (weights.is_quantized()) return;
+    const auto [codes, is_new] = codes_.try_emplace(id);
     if (is_new) {
       codes->second = add_int8_weights(graph, weights.name, float_values(weights),
                                        std::vector<double>(weights.shape[0]));
     }
-    node.inputs[1] = codes->second;
+    id = codes->second;
   }
 
- private:
   std::map<ValueId, ValueId> codes_;
 };
 
@@ -119,7 +131,9 @@ void quantize_activations(Graph& graph, const Calibration& calibration, const st
   for (const Node& node : graph.nodes) first_inputs.push_back(node.inputs[0]);
   int index = 0;
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
-    if (choices[index] == Choice::kInt8Weights) weights.quantize(graph, node);
+    if (choices[index] == Choice::kInt8Weights ||
+        (choices[index] == Choice::kInt8 && node.is<Recurrent>()))
+      weights.quantize(graph, node);
     if (choices[index] == Choice::kInt8) {
       const auto patches = calibration.patches.find(index);
       ActivationQuantizer(rewriter, encodings)
