@@ -85,6 +85,26 @@ def _try_example(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> N
         raise Error(f"the module does not run on the example: {error}") from error
 
 
+def _has_time_on_axis_0(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> bool:
+    """A recurrent layer without `batch_first` takes the steps there, unless the module turns its
+    input. Copies of one sample would give as many equal outputs."""
+    import torch
+
+    layers = [part for part in module.modules() if isinstance(part, torch.nn.RNNBase)]
+    if all(layer.batch_first for layer in layers):
+        return False
+    for count in (2, 3):
+        with torch.no_grad():
+            output = module(*(torch.cat([x[:1]] * count) if x.ndim else x for x in inputs))
+        while isinstance(output, tuple | list):
+            output = output[0]
+        if not torch.is_tensor(output) or output.shape[:1] != (count,):
+            return True
+        if not torch.allclose(output[0], output[-1], atol=1e-6):
+            return True
+    return False
+
+
 def _exported(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> bytes:
     import torch
 
@@ -97,10 +117,12 @@ def _exported(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> byte
             shapes[value] = {0: batch}
     try:
         _try_example(module, pairs)
-        arguments, free_axes = pairs, shapes.dynamic_shapes(module, pairs)
+        is_free = not _has_time_on_axis_0(module, inputs)
     except Error:
         # It has its batch size built in, as by view(1, -1).
-        arguments, free_axes = inputs, None
+        is_free = False
+    arguments = pairs if is_free else inputs
+    free_axes = shapes.dynamic_shapes(module, pairs) if is_free else None
 
     try:
         with _quiet():

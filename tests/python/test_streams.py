@@ -63,7 +63,7 @@ def test_a_module_runs_quantizes_and_verifies(kind, options, exporter):
     model = dunnock.from_torch(module, x) if exporter == "from_torch" else traced(module, (x,))
     assert_near(model(x.numpy()), module(x), 1e-4)
 
-    small = model.quantize("int8", data=torch.randn(40 * len(x), *x.shape[1:]))
+    small = model.quantize("int8", data=torch.randn(40, *x.squeeze(0).shape))
     assert small.report.float_layers == ()
     assert_near(small(x.numpy()), module(x), 0.05)
     assert small.verify(samples=2).mismatches == 0
