@@ -3,9 +3,10 @@
 import io
 import pickle
 
-import dunnock
 import numpy as np
 import pytest
+
+import dunnock
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
