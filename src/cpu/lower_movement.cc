@@ -6,6 +6,18 @@
 namespace dunnock::cpu {
 namespace {
 
+/// By halves, since taking a slice costs as much as the view is long.
+void move_side_by_side(Planner& planner, std::span<const View> parts, const View& to, int axis) {
+  if (parts.size() == 1) return planner.add_move(parts[0], to);
+  int64_t start = 0;
+  for (const auto half : {parts.first(parts.size() / 2), parts.subspan(parts.size() / 2)}) {
+    int64_t count = 0;
+    for (const View& part : half) count += part.shape()[axis];
+    if (count > 0) move_side_by_side(planner, half, to.sliced({axis, start, count}), axis);
+    start += count;
+  }
+}
+
 class Movement {
  public:
   Movement(Planner& planner, int index)
@@ -28,12 +40,7 @@ class Movement {
 
     const Stored to =
         planner_.create(output_, planner_.natural_arrangement(parts.back(), output_.shape));
-    const View whole(to, output_.shape);
-    int64_t start = 0;
-    for (const View& part : parts) {
-      planner_.add_move(part, whole.sliced({op.axis, start, part.shape()[op.axis]}));
-      start += part.shape()[op.axis];
-    }
+    move_side_by_side(planner_, parts, View(to, output_.shape), op.axis);
     planner_.complete({index_}, to);
     return true;
   }
