@@ -44,7 +44,7 @@ DUNNOCK_INLINE void find_reconstruction_error(Rows) {
 
 // Sums through a convolution or a dense layer. They lie as [input channel, pixels in whole steps].
 
-template <class Core>
+template <class Core, bool kHasZeroPoints>
 struct Transposed {
   LearningLayer layer;
   Piece source;
@@ -81,12 +81,26 @@ struct Transposed {
           clear_lane(steps, patches + 4 * lane);
         } else {
           copy_lane(elements + from * source.stride, steps, patches + 4 * lane);
+          if (kHasZeroPoints)
+            subtract_from_pixel(elements + from * source.stride, terms, own, pixel + lane);
         }
       }
       Core::template multiply<true>(patches, columns,
                                     sums + (own.first - inputs.first) * plane + pixel, steps, plane,
                                     columns + 4 * steps * own.count());
     }
+  }
+
+  /// The weights' zero points add the same to the sums of all inputs at one pixel.
+  DUNNOCK_NOINLINE void subtract_from_pixel(const int16_t* elements, Rows terms, Rows own,
+                                            int32_t pixel) const {
+    const int8_t* zero_points = layer.zero_points() + terms.first;
+    int32_t change = 0;
+    for (int32_t i = 0; i < terms.count(); ++i)
+      change = wrapping_add(change, -elements[i] * zero_points[i]);
+    const int32_t plane = whole_steps(layer.form.window.input_pixels());
+    int32_t* sum = sums + (own.first - inputs.first) * plane + pixel;
+    for (int32_t i = 0; i < own.count(); ++i) sum[i * plane] = wrapping_add(sum[i * plane], change);
   }
 
   static DUNNOCK_INLINE void copy_lane(const int16_t* elements, int32_t steps, int16_t* lane) {
@@ -135,12 +149,13 @@ template <class L>
 DUNNOCK_INLINE void add_transposed(Rows outputs, Rows inputs, bool is_first) {
   int32_t* sums = as<int32_t>(L::Sums::row(0));
   if (is_first) clear_sums(sums, inputs.count() * whole_steps(L::kPixels));
-  const Transposed<typename L::Core> transposed = {LearningLayer::of<typename L::Layer>(),
-                                                   L::Source::from(outputs.first),
-                                                   outputs,
-                                                   inputs,
-                                                   sums,
-                                                   L::Work::row(0)};
+  const Transposed<typename L::Core, L::Layer::kHasZeroPoints != 0> transposed = {
+      LearningLayer::of<typename L::Layer>(),
+      L::Source::from(outputs.first),
+      outputs,
+      inputs,
+      sums,
+      L::Work::row(0)};
   transposed.add();
 }
 
@@ -158,15 +173,17 @@ DUNNOCK_NOINLINE void sum_from_outputs(Rows channels) {
 
 // Sums that keep channels apart. They lie as [pixel, L::kPiece].
 
-template <class Core>
+template <class Core, bool kHasZeroPoints>
 DUNNOCK_NOINLINE void spread_taps(const WindowForm& window, LearningLayer::Taps taps, Piece source,
-                                  int32_t channels, int32_t* sums, int32_t stride) {
+                                  int32_t channels, int32_t* sums, int32_t stride,
+                                  const int8_t* zero_points) {
   clear_sums(sums, window.input_pixels() * stride);
   for (int32_t y = 0; y < window.y.output; ++y) {
     for (int32_t x = 0; x < window.x.output; ++x, source.elements += source.stride) {
       window.for_each_tap(y, x, [&](int32_t tap, int32_t row, int32_t column) {
-        Core::add_tap(sums + (row * window.x.input + column) * stride, source.elements,
-                      taps.weights + tap * taps.stride, channels);
+        int32_t* own = sums + (row * window.x.input + column) * stride;
+        Core::add_tap(own, source.elements, taps.weights + tap * taps.stride, channels);
+        if (kHasZeroPoints) subtract_zero_points(own, source.elements, 0, zero_points, channels);
       });
     }
   }
@@ -175,9 +192,11 @@ DUNNOCK_NOINLINE void spread_taps(const WindowForm& window, LearningLayer::Taps 
 template <class L>
 DUNNOCK_NOINLINE void sum_through_depthwise(Rows channels) {
   const LearningLayer layer = LearningLayer::of<typename L::Layer>();
-  spread_taps<typename L::Core>(layer.form.window, layer.depthwise_taps(channels, L::Work::row(0)),
-                                L::Source::from(channels.first), channels.count(),
-                                as<int32_t>(L::Sums::row(0)), L::kPiece);
+  constexpr bool kHasZeroPoints = L::Layer::kHasZeroPoints != 0;
+  spread_taps<typename L::Core, kHasZeroPoints>(
+      layer.form.window, layer.depthwise_taps(channels, L::Work::row(0)),
+      L::Source::from(channels.first), channels.count(), as<int32_t>(L::Sums::row(0)), L::kPiece,
+      kHasZeroPoints ? layer.zero_points() + channels.first : nullptr);
 }
 
 /// Calls visit(y, x, the gradient of that output pixel, cleared sums).

@@ -48,8 +48,8 @@ struct WindowForm {
   int32_t depth() const { return inputs / groups; }
   int32_t group_outputs() const { return outputs / groups; }
   bool is_depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
-  /// Weights are [outputs, taps, depth] or, if depthwise, [taps, channels]. Zeros fill the last
-  /// axis to whole steps.
+  /// Weights are [outputs, taps, depth] or, if depthwise, [taps, channels]. Real zeros fill the
+  /// last axis to whole steps.
   int32_t row_bytes() const { return taps() * whole_steps(depth()); }
 
   /// Calls visit(tap, row, column) for the taps of one output pixel that fall inside the image.

@@ -8,7 +8,7 @@
 namespace dunnock {
 namespace firmware {
 
-template <class Core>
+template <class Core, bool kHasZeroPoints>
 struct Forward {
   LearningLayer layer;
   /// One with a negative multiplier stands for exact(its bias, sum).
@@ -70,7 +70,25 @@ struct Forward {
       }
       Core::template multiply<false>(patches, weights, sums, row_bytes / 4, kLanes,
                                      weights + channels.count() * row_bytes);
+      if (kHasZeroPoints) subtract_from_products(patches, channels, lanes, sums);
       finish<1, kLanes>(sums, channels, pixel, lanes);
+    }
+  }
+
+  /// A weight's zero point has been multiplied by the whole of each patch.
+  DUNNOCK_NOINLINE void subtract_from_products(const int16_t* patches, Rows channels, int32_t lanes,
+                                               int32_t* sums) const {
+    const int8_t* zero_points = layer.zero_points() + channels.first;
+    const int16_t* const end = patches + layer.form.window.row_bytes() / 4 * kPatchStep;
+    for (int32_t lane = 0; lane < lanes; ++lane) {
+      uint32_t total = 0;
+      for (const int16_t* step = patches + 4 * lane; step < end; step += kPatchStep)
+        total += static_cast<uint32_t>(step[0] + step[1] + step[2] + step[3]);
+      for (int32_t i = 0; i < channels.count(); ++i) {
+        int32_t& sum = sums[i * kLanes + lane];
+        sum =
+            wrapping_add(sum, static_cast<int32_t>(total * static_cast<uint32_t>(-zero_points[i])));
+      }
     }
   }
 
@@ -116,6 +134,10 @@ struct Forward {
           if (y != found) row = input_row(found = y) + channels.first;
           Core::add_tap(sums, row + x * window.inputs, taps.weights + tap * taps.stride,
                         channels.count(), layer.form.input_zero_point);
+          if (kHasZeroPoints) {
+            subtract_zero_points(sums, row + x * window.inputs, layer.form.input_zero_point,
+                                 layer.zero_points() + channels.first, channels.count());
+          }
         });
   }
 
@@ -182,7 +204,7 @@ int8_t* row_of(int32_t y) {
 
 template <class L>
 DUNNOCK_INLINE void predict_layer(Rows rows) {
-  const Forward<typename L::Core> forward = {
+  const Forward<typename L::Core, L::kHasZeroPoints != 0> forward = {
       LearningLayer::of<L>(),     L::formulas(),  exact_code<L>, row_of<L>,
       L::Output::row(rows.first), L::Work::row(0)};
   L::kIsDepthwise ? forward.depthwise(rows) : forward.product(rows);

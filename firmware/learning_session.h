@@ -51,6 +51,13 @@ struct LearningLayer {
 
   bool has_deltas() const { return state != nullptr && form.trained_inputs > 0; }
 
+  /// One for each output. They follow the weights, in a model that has any.
+  const int8_t* zero_points() const {
+    const WindowForm& window = form.window;
+    return weights + (window.is_depthwise() ? window.taps() * whole_steps(window.outputs)
+                                            : window.outputs * window.row_bytes());
+  }
+
   /// The index of the delta of one output, tap and trained input, less the rank of that input.
   int32_t delta_base(int32_t output, int32_t tap) const {
     const WindowForm& window = form.window;
@@ -126,6 +133,14 @@ struct Absent {
 
 DUNNOCK_INLINE void clear_lane(int32_t steps, int16_t* lane) {
   for (; steps > 0; --steps, lane += kPatchStep) __builtin_memset(lane, 0, 8);
+}
+
+/// Takes off each sum what its channel's zero point has added, in one tap of a depthwise layer.
+template <typename Term>
+DUNNOCK_NOINLINE void subtract_zero_points(int32_t* sums, const Term* terms, int32_t zero_term,
+                                           const int8_t* zero_points, int32_t channels) {
+  for (int32_t i = 0; i < channels; ++i)
+    sums[i] = wrapping_add(sums[i], (zero_term - terms[i]) * zero_points[i]);
 }
 
 DUNNOCK_INLINE void clear_sums(int32_t* sums, int32_t count) {

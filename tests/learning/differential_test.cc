@@ -41,11 +41,13 @@ void expect_reference_bytes(const TrainingCase& test, uint64_t seed) {
       << "seed " << seed << " has learned nothing";
 }
 
-/// Firmware refuses to train through weights with zero points, which the builder gives to some.
-Case with_symmetric_weights(Case test) {
+/// As in a uint8 model, or else as in an int8 one.
+Case with_zero_points(Case test, bool has_any) {
   for (const Node& node : test.graph.nodes) {
-    if (node.is<Conv>() || node.is<Dense>())
-      std::ranges::fill(test.graph[node.inputs[1]].encoding.zero_points, 0);
+    if (!node.is<Conv>() && !node.is<Dense>()) continue;
+    int32_t next = node.output % 7 - 3;
+    for (int32_t& zero_point : test.graph[node.inputs[1]].encoding.zero_points)
+      zero_point = has_any ? next++ % 9 : 0;
   }
   return test;
 }
@@ -73,7 +75,8 @@ TEST(DeviceLearning, EveryRuleGivesTheBytesOfTheReferenceOnEveryTarget) {
   for (uint64_t seed = 0; seed < seed_count(4); ++seed) {
     const bool trains_all = seed % 4 < 2;
     TrainingCase test =
-        training_case(with_symmetric_weights(every_rule(seed)), seed, trains_all).value();
+        training_case(with_zero_points(every_rule(seed), seed % 4 % 3 == 0), seed, trains_all)
+            .value();
     if (trains_all) test.graph.accumulation = 1 + static_cast<int>(seed % 4);
     expect_reference_bytes(test, seed);
   }
@@ -83,7 +86,7 @@ TEST(DeviceLearning, RandomNetworksGiveTheBytesOfTheReferenceOrAreRefused) {
   uint64_t trained = 0;
   for (uint64_t seed = 0; trained < seed_count(3); ++seed) {
     const std::optional<TrainingCase> test =
-        training_case(with_symmetric_weights(random_network(seed, kSmallLessons)), seed);
+        training_case(random_network(seed, kSmallLessons), seed);
     if (!test) continue;
     try {
       mcu::plan_training(test->graph, {});

@@ -1,6 +1,8 @@
 // Plans the kernels of firmware/learning_forward.h.
 
 #include <algorithm>
+#include <functional>
+#include <iterator>
 #include <numeric>
 
 #include "graph/training/gradient_rules.h"
@@ -35,12 +37,11 @@ class LearningLayer {
     }
     if (shape_.input.batch > 1 && shape_.window.y != Slide{})
       parts.note_obstacle(node_, "convolves a batch of images");
-    if (std::ranges::any_of(weights().encoding.zero_points, std::identity()))
-      parts.note_obstacle(node_, "has weights with zero points");
     describe();
   }
 
-  void add(bool fits_formulas) const {
+  /// If any layer has weights with zero points, all get the same code, which is then there once.
+  void add(bool fits_formulas, bool has_zero_points) const {
     parts_.forms[index_] = form_;
     Kernel kernel = parts_.kernel("predict_layer", "learning_forward.h");
     kernel.name = forward_name(index_);
@@ -51,11 +52,15 @@ class LearningLayer {
                                trained_ == &parts_.training.layers.front();
     kernel.constants = {
         {"kIsDepthwise", form_.window.is_depthwise()},
+        {"kHasZeroPoints", has_zero_points},
         {"kMostClasses", is_classifier && graph_[objective.output].size() == form_.window.outputs
                              ? form_.window.outputs
                              : 0}};
+    constexpr int64_t kZeroPointCodeBytes = 1200;
+    if (has_zero_points && trained_ == &parts_.training.layers.front())
+      kernel.code_bytes += kZeroPointCodeBytes;
     if (fits_formulas) {
-      kernel.arrays = {form_array("form", form_), plain_weights(), choice()};
+      kernel.arrays = {form_array("form", form_), plain_weights(has_zero_points), choice()};
       add_formulas(kernel);
     }
     Lowering& lowering = parts_.additions.lowerings[node_.output] =
@@ -93,7 +98,7 @@ class LearningLayer {
             form.forward_bytes()};
   }
 
-  Array plain_weights() const {
+  Array plain_weights(bool has_zero_points) const {
     Tensor values = *weights().constant;
     int64_t length = shape_.depth();
     if (form_.window.is_depthwise()) {
@@ -101,10 +106,17 @@ class LearningLayer {
       values = transposed(values, {1, 0});
       length = shape_.output.channels;
     }
-    std::vector<int8_t> padded(values.size() / length * round_up(length, 4));
-    for (int64_t row = 0; row < values.size() / length; ++row)
-      std::copy_n(&values.values<int8_t>()[row * length], length,
-                  &padded[row * round_up(length, 4)]);
+    const int64_t rows = values.size() / length;
+    const Encoding& encoding = weights().encoding;
+    std::vector<int8_t> padded;
+    for (int64_t row = 0; row < rows; ++row) {
+      std::ranges::copy(values.values<int8_t>().subspan(row * length, length),
+                        std::back_inserter(padded));
+      const int32_t zero = encoding.zero_point(row * shape_.output.channels / rows);
+      padded.resize(round_up(padded.size(), 4), static_cast<int8_t>(zero));
+    }
+    for (int64_t channel = 0; has_zero_points && channel < shape_.output.channels; ++channel)
+      padded.push_back(static_cast<int8_t>(encoding.zero_point(channel)));
     return {"weights", "int8_t", Tensor({std::ssize(padded)}, padded)};
   }
 
@@ -200,7 +212,12 @@ void add_forward_pass(LearningParts& parts, bool fits_formulas) {
     layers[layer.node] = &layer;
     if (!layer.input_channels.empty()) keep_inputs(parts, layer);
   }
-  for (const auto& [node, trained] : layers) LearningLayer(parts, node, trained).add(fits_formulas);
+  const bool has_zero_points = std::ranges::any_of(layers, [&](const auto& layer) {
+    const Value& weights = graph.forward[graph.forward.nodes[layer.first].inputs[1]];
+    return std::ranges::any_of(weights.encoding.zero_points, std::identity());
+  });
+  for (const auto& [node, trained] : layers)
+    LearningLayer(parts, node, trained).add(fits_formulas, has_zero_points);
 }
 
 }  // namespace dunnock::mcu
