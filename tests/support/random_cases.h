@@ -29,6 +29,8 @@ struct CaseOptions {
   int64_t max_elements = 12'000;
   /// Lets some channels have biases at the ends of int32, or scales far from the others'.
   bool extreme_channels = true;
+  /// Gives a network one output, of class scores, as training needs.
+  bool only_classifies = false;
 };
 
 /// Every operator by the name of its struct, and the two forms of Conv that have kernels of their

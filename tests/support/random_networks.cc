@@ -211,8 +211,10 @@ Case random_network(uint64_t seed, const CaseOptions& options) {
                                          pyramid_block, batch_norm_block, attention_block,
                                          squeeze_excite, activation_block, pool_block, pool_block});
     x = block(build, x);
-    if (build.chance(0.1)) outputs.push_back(pointwise(build, x));
+    if (!options.only_classifies && build.chance(0.1)) outputs.push_back(pointwise(build, x));
   }
+  if (options.only_classifies)
+    return build.finish({network_output(build, classifier_head(build, x), edges)});
   // An output keeps a value alive that could otherwise be fused away.
   if (const auto& nodes = build.graph.nodes; !nodes.empty() && build.chance(0.15)) {
     const ValueId inner = nodes[build.integer(0, std::ssize(nodes) - 1)].output;
