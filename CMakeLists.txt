@@ -3,6 +3,7 @@ project(dunnock VERSION 0.1.0 LANGUAGES NONE)
 
 option(DUNNOCK_TESTS "Build the tests" OFF)
 option(DUNNOCK_PYTHON "Build the Python package, in python/ of the build folder" OFF)
+option(DUNNOCK_FUZZ "Instrument everything for libFuzzer, and build tests/fuzzer; needs clang" OFF)
 option(DUNNOCK_ENGINE_ONLY "Build only the host engine, with no compiled libraries" OFF)
 set(DUNNOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -5,8 +5,8 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $(shell getconf _N
 # The sanitizers of g++ 12 fail to start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo bench bench-python scoreboard lint clean test test-programs test-native test-python \
-  test-asan test-tsan test-aarch64
+.PHONY: all demo bench bench-python scoreboard fuzz lint clean test test-programs test-native \
+  test-python test-asan test-tsan test-aarch64
 
 all: build/build.ninja
 	cmake --build build --target dunnock_cli
@@ -52,19 +52,24 @@ test-aarch64: build-aarch64/build.ninja
 	cmake --build build-aarch64 --target cpu_test
 	$(CTEST) --test-dir build-aarch64 --tests-regex '^cpu$$'
 
+fuzz: build-fuzz/build.ninja test-programs
+	cmake --build build-fuzz --target fuzzer
+	$(FIXED_ADDRESSES) scripts/fuzz $(ARGS)
+
 lint: test-programs install-lint
 	scripts/lint
 
 clean:
-	rm -rf build build-asan build-tsan build-aarch64
+	rm -rf build build-asan build-tsan build-aarch64 build-fuzz
 
 build/build.ninja: | install-build
 	cmake --preset release --log-level=WARNING
 
 build-aarch64/build.ninja: | install-aarch64
+build-fuzz/build.ninja: | install-fuzz
 build-%/build.ninja: | install-build install-test
 	cmake --preset $* --log-level=WARNING
 
 install-build install-demo install-bench install-scoreboard install-test install-aarch64 \
-  install-lint: install-%:
+  install-fuzz install-lint: install-%:
 	@scripts/install $*

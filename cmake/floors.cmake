@@ -25,6 +25,9 @@ if(DUNNOCK_SANITIZE)
   add_compile_options(-fsanitize=${DUNNOCK_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${DUNNOCK_SANITIZE})
 endif()
+if(DUNNOCK_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 # dunnock_floor(NAME LIBRARY...) builds this folder's sources into dunnock_NAME.
 function(dunnock_floor name)

@@ -35,6 +35,16 @@ dunnock_tests(workflows dunnock)
 dunnock_tests(device dunnock)
 dunnock_tests(learning dunnock_cpu dunnock_formats dunnock_mcu)
 dunnock_tests(kernel_check)
+dunnock_tests(fuzz dunnock)
+target_include_directories(fuzz_test SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+
+if(DUNNOCK_FUZZ)
+  file(GLOB harness_sources CONFIGURE_DEPENDS fuzz/*.cc)
+  list(FILTER harness_sources EXCLUDE REGEX "_test\\.cc$")
+  add_executable(fuzzer fuzz/tools/fuzzer.cc ${harness_sources})
+  target_include_directories(fuzzer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+  target_link_libraries(fuzzer PRIVATE dunnock_test_support dunnock -fsanitize=fuzzer)
+endif()
 
 # As a user would build it: in C++17, with nothing to link.
 add_executable(kernel_check_example ../examples/kernel_check/dense.cc)

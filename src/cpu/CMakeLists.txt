@@ -21,6 +21,8 @@ function(add_kernels name header)
   if(DUNNOCK_SANITIZE)
     # Unrolled and instrumented, the kernels take minutes to compile.
     target_compile_definitions(dunnock_${isa} PRIVATE DUNNOCK_KEEP_LOOPS)
+    # A fuzzer learns nothing from the comparisons in their loops, which would take most of its time.
+    target_compile_options(dunnock_${isa} PRIVATE $<$<BOOL:${DUNNOCK_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
   endif()
   target_compile_options(dunnock_${isa} PRIVATE -fno-strict-aliasing ${ARGN})
   target_sources(dunnock_cpu PRIVATE $<TARGET_OBJECTS:dunnock_${isa}>)

@@ -49,6 +49,10 @@ Decoded decode_bitmap(std::string_view bytes) {
   stream = {bytes};
   if (stbi_is_16_bit_from_callbacks(&calls, &stream) != 0) refuse_damaged("16-bit PNM is not read");
 
+  // Only a GIF is compressed, and a pixel of the others takes at least a bit.
+  if (!bytes.starts_with("GIF8") && width * std::abs(int64_t{height}) > 8 * std::ssize(bytes))
+    refuse_damaged("it is cut short");
+
   // A BMP stored from the top down states a negative height.
   Image image(width, std::abs(int64_t{height}), channels < 3 ? 1 : 3);
   stream = {bytes};
