@@ -19,7 +19,7 @@ namespace dunnock {
 namespace {
 
 // What any file may spend on constants, and what each of its bytes adds to that.
-constexpr int64_t kConstantElements = int64_t{1} << 26;
+constexpr int64_t kConstantElements = int64_t{1} << 27;
 constexpr int64_t kConstantElementsPerByte = 32;
 constexpr int64_t kMaxConstantElements = int64_t{1} << 30;
 constexpr int64_t kFoldingSteps = int64_t{1} << 28;
@@ -84,7 +84,7 @@ void expect_finite(const Value& constant, const Op& reader) {
 }
 
 void expect_foldable(const Shape& shape, int64_t input_elements) {
-  if (element_count(shape) > std::max(kMaxFoldedElements, input_elements)) {
+  if (loop_count(shape) > std::max(kMaxFoldedElements, input_elements)) {
     refuse("it makes a constant of the shape {}, and the limit is {} elements", to_string(shape),
            kMaxFoldedElements);
   }
@@ -189,6 +189,7 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding>
   if (graph_.nodes.size() >= kMaxNodes)
     give_up(fmt::format("the model is past the limit of {} nodes", with_commas(kMaxNodes)));
   const Shape shape = graph_.infer(op, inputs);
+  if (const Gather* gather = std::get_if<Gather>(&op)) count_constant(std::ssize(gather->indices));
   const Encoding stored = encoding ? std::move(*encoding) : natural_encoding(op, inputs);
   check_encoding(stored, shape);
   if (!(clamp.min <= clamp.max)) refuse("it clamps to {},{}", clamp.min, clamp.max);

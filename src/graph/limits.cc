@@ -8,13 +8,6 @@
 namespace dunnock {
 namespace {
 
-/// Loops go round the other axes of an empty tensor too.
-int64_t visits(const Value& value) {
-  int64_t count = 1;
-  for (const int64_t size : value.shape) count *= std::max<int64_t>(size, 1);
-  return count;
-}
-
 void check_steps(const Graph& graph) {
   if (step_count(graph) <= kMaxSteps) return;
   const Node& worst = *std::ranges::max_element(
@@ -45,10 +38,15 @@ void check_live_bytes(const Graph& graph) {
 
 }  // namespace
 
+int64_t loop_count(Shape shape) {
+  std::ranges::replace(shape, 0, 1);
+  return element_count(shape);
+}
+
 int64_t step_count(const Graph& graph, const Node& node) {
-  const int64_t outputs = visits(graph[node.output]);
+  const int64_t outputs = loop_count(graph[node.output].shape);
   int64_t steps = outputs + mac_count(graph, node);
-  for (const ValueId input : node.inputs) steps += visits(graph[input]);
+  for (const ValueId input : node.inputs) steps += loop_count(graph[input].shape);
   if (const Pool* pool = node.as<Pool>())
     steps += outputs * std::min(pool->window.taps(), kMaxSteps / outputs + 1);
   return steps;

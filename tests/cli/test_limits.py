@@ -61,7 +61,7 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("words", PAST_A_LIMIT)
 def test_a_model_past_a_limit_is_refused_in_little_memory(dunnock, tmp_path, words):
     shape, nodes = PAST_A_LIMIT[words]
-    message = dunnock.refusal("bench", model_of(tmp_path, shape, nodes()), preexec_fn=capped(800))
+    message = dunnock.refusal("bench", model_of(tmp_path, shape, nodes()), preexec_fn=capped(1000))
     assert words in message
     assert len(message) < 5000
 

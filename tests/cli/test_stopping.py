@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,10 +52,10 @@ def test_a_kill_in_mid_write_leaves_the_old_file_or_the_new(dunnock, tmp_path):
 
     def is_writing():
         try:
-            files = [os.readlink(file.path) for file in os.scandir(f"/proc/{program.pid}/fd")]
+            files = [file.readlink() for file in Path(f"/proc/{program.pid}/fd").iterdir()]
         except OSError:
             files = []
-        return any(str(output.parent) in file for file in files) or program.poll() is not None
+        return any(output.parent in file.parents for file in files) or program.poll() is not None
 
     with subprocess.Popen([dunnock.path, "convert", model, "-o", output]) as program:
         wait_for(is_writing)

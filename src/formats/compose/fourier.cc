@@ -13,6 +13,8 @@ namespace {
 
 /// Enough for a real signal of 8,192 samples.
 constexpr int64_t kMostFourierWeights = int64_t{8192} * 8194;
+/// With the zeros that pad a short signal.
+constexpr int64_t kLongestTransform = 1 << 20;
 
 int64_t part_count(const Shape& shape) {
   if (shape.size() < 2 || (shape.back() != 1 && shape.back() != 2))
@@ -22,7 +24,7 @@ int64_t part_count(const Shape& shape) {
 
 /// The cells that go in, of the `size` that there are.
 int64_t cells_read(const Fourier& fourier, int64_t size) {
-  if (fourier.length < 1 || fourier.length > kMaxElements)
+  if (fourier.length < 1 || fourier.length > kLongestTransform)
     refuse("it transforms {} samples", fourier.length);
   return std::min(
       size, fourier.is_one_sided && fourier.is_inverse ? fourier.length / 2 + 1 : fourier.length);
