@@ -37,8 +37,9 @@ class EndToEnd : public ::testing::TestWithParam<uint64_t> {
   }
 
   Model quantized(const Model& model) const {
-    const Dataset data = Dataset::from_tensors(inputs_[0]);
-    return quantize(model, data, {.preprocessing = {.std = {1}}, .scored_samples = 0}).model;
+    const Graph& graph = model.state().graph();
+    const Tensor reals = dequantized(inputs_[0], graph[graph.inputs[0]].encoding);
+    return quantize(model, Dataset::from_tensors(reals), {.scored_samples = 0}).model;
   }
 
   Model saved_and_loaded(const Model& model) const {
@@ -93,7 +94,7 @@ class EndToEnd : public ::testing::TestWithParam<uint64_t> {
   const uint64_t seed_ = GetParam();
   const Target target_{std::string(target_names()[seed_ % 4])};
   /// The compiler takes most of the time.
-  const mcu::DeviceOptions device_options_{.program = {.flags = {seed_ % 7 == 6 ? "-O2" : "-O1"}}};
+  const mcu::DeviceOptions device_options_{.program = {.flags = {seed_ % 7 == 6 ? "-O2" : "-Og"}}};
   const TemporaryFolder folder_;
   std::vector<Tensor> inputs_;
 };
