@@ -33,9 +33,13 @@ class Products {
   std::vector<double> right_;
 };
 
+/// Four terms at a time, so that few additions wait for the one before.
 double dot(const double* a, int64_t a_stride, const double* b, int64_t count) {
+  const auto term = [&](int64_t i) { return a[i * a_stride] * b[i]; };
   double sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += a[i * a_stride] * b[i];
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) sum += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
+  for (; i < count; ++i) sum += term(i);
   return sum;
 }
 
