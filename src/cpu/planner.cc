@@ -128,6 +128,7 @@ View Planner::reshaped(const View& view, const Shape& shape) {
 }
 
 Stored Planner::store(const View& view, Arrangement arrangement, Access access) {
+  if (element_count(view.shape()) == 0) return view.sources()[0];
   if (const std::optional<Stored> own = view.as_stored()) {
     if (const std::optional<Stored> fit = fitting(*own, arrangement, access)) {
       add({{"view"}}, {fit->buffer});
@@ -291,6 +292,7 @@ void Planner::write_output(int index) {
   const ValueId id = graph.outputs[index];
   Stored output = arrange(graph[id], Arrangement::kPlain);
   output.buffer = add_buffer({Buffer::kOutput, index});
+  if (graph[id].size() == 0) return;
   if (is_flipped(graph[id])) {
     return add_sign_flip(read(id, Arrangement::kPlain).buffer, output.buffer, graph[id].size());
   }

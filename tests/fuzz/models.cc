@@ -106,6 +106,8 @@ Files saved_random_graphs() {
     for (const std::string_view family : testing::kOperatorFamilies)
       save(testing::random_operator(family, quantized ? 0 : 1, tiny));
   }
+  for (const std::string_view family : testing::kSelectionFamilies)
+    save(testing::random_selection(family, 0));
   return files;
 }
 
