@@ -60,11 +60,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def test_a_module_runs_quantizes_and_verifies(kind, options, exporter):
     torch.manual_seed(0)
     module = Classifier(kind, **options).eval()
-    x = torch.randn(1, 9, 5) if options.get("batch_first") else torch.randn(9, 1, 5)
+    data = torch.randn(40, 9, 5) if options.get("batch_first") else torch.randn(40, 9, 1, 5)
+    x = (data[:1] if options.get("batch_first") else data[0]) / 2
     model = dunnock.from_torch(module, x) if exporter == "from_torch" else traced(module, (x,))
     assert_near(model(x.numpy()), module(x), 1e-4)
 
-    small = model.quantize("int8", data=torch.randn(40, *x.squeeze(0).shape))
+    small = model.quantize("int8", data=data)
     assert small.report.float_layers == ()
     assert_near(small(x.numpy()), module(x), 0.05)
     assert small.verify(samples=2).mismatches == 0
