@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/files.h"
 #include "graph/print.h"
 #include "graph/state.h"
 #include "mcu/additions.h"
@@ -172,13 +173,15 @@ int64_t state_flash_bytes(const Graph& graph) {
 int64_t flash_bytes_of(const Firmware& firmware) {
   constexpr int64_t kMostPadding = 7;
   std::map<std::string, int64_t> shared;
+  SharedArrays arrays(firmware);
   int64_t bytes = kRunCodeBytes + state_flash_bytes(firmware.graph);
   for (const Layer& layer : firmware.layers) {
     bytes += kCallCodeBytes;
     for (const Kernel& kernel : layer.kernels) {
       bytes += kernel.code_bytes;
       shared.insert(kernel.routines.begin(), kernel.routines.end());
-      for (const Array& array : kernel.arrays) bytes += array.bytes() + kMostPadding;
+      for (const Array& array : kernel.arrays)
+        bytes += arrays.earlier(array, {}) ? 0 : array.bytes() + kMostPadding;
       for (const Access& access : kernel.tensors) {
         const Value& value = firmware.graph[access.value];
         if (!value.is_constant()) continue;
@@ -194,6 +197,13 @@ int64_t flash_bytes_of(const Firmware& firmware) {
 }
 
 }  // namespace
+
+std::optional<std::string> SharedArrays::earlier(const Array& array, const std::string& name) {
+  if (is_learning_) return std::nullopt;
+  const auto [found, is_new] = names_.try_emplace(
+      {array.element_type, array.values.dtype(), as_chars(array.values.bytes())}, name);
+  return is_new ? std::nullopt : std::optional(found->second);
+}
 
 bool is_one_byte_repeated(const Tensor& tensor) {
   const std::span<const std::byte> bytes = tensor.bytes();

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "dunnock/target.h"
@@ -63,6 +65,20 @@ struct Firmware {
   /// A word says whether the state has been set.
   int64_t flag_bytes() const { return graph.first_state.empty() ? 0 : 4; }
   int64_t ram_bytes() const { return arena_bytes() + flag_bytes() + learning_bytes + stack_bytes; }
+};
+
+/// Finds the arrays that an earlier kernel has too, as the rounds of an unrolled loop do.
+class SharedArrays {
+ public:
+  explicit SharedArrays(const Firmware& firmware) : is_learning_(firmware.learning_bytes > 0) {}
+
+  /// The name of an equal array that came before. If there is none, this one goes by `name`.
+  std::optional<std::string> earlier(const Array& array, const std::string& name);
+
+ private:
+  /// Training refers to arrays by their own names.
+  bool is_learning_;
+  std::map<std::tuple<std::string, DType, std::string_view>, std::string> names_;
 };
 
 /// Whether a first state needs no copy in flash.

@@ -16,7 +16,8 @@ class SourcePrinter {
       : firmware_(firmware),
         graph_(firmware.graph),
         about_(about),
-        name_(identifier_for(about.name)) {}
+        name_(identifier_for(about.name)),
+        arrays_(firmware) {}
 
   std::string print() {
     print_beginning();
@@ -101,7 +102,12 @@ struct Arena {{
 
   void print_kernel(const Kernel& kernel, const std::string& suffix, const Stage& stage) {
     for (const Access& access : kernel.tensors) print_constant(access.value);
-    for (const Array& array : kernel.arrays) text_.array(array.name + "_" + suffix, array);
+    std::vector<std::string> array_names;
+    for (const Array& array : kernel.arrays) {
+      const std::string own = array.name + "_" + suffix;
+      array_names.push_back(arrays_.earlier(array, own).value_or(own));
+      if (array_names.back() == own) text_.array(own, array);
+    }
     text_.line("struct Layer{0} {{\n  using Self = Layer{0};", suffix);
     for (const Access& access : kernel.tensors) {
       text_.line("  using {} = {};", access.name, buffer_type(access));
@@ -118,9 +124,9 @@ struct Arena {{
       text_.line("  static constexpr int32_t {} = {};", name, value);
     }
     for (const auto& [name, type] : kernel.types) text_.line("  using {} = {};", name, type);
-    for (const Array& array : kernel.arrays) {
-      text_.line("  static DUNNOCK_INLINE const {0}* {1}() {{ return {1}_{2}; }}",
-                 array.element_type, array.name, suffix);
+    for (size_t i = 0; i < kernel.arrays.size(); ++i) {
+      text_.line("  static DUNNOCK_INLINE const {}* {}() {{ return {}; }}",
+                 kernel.arrays[i].element_type, kernel.arrays[i].name, array_names[i]);
     }
     text_.line("}};");
   }
@@ -257,6 +263,7 @@ void {0}_run_observed({0}_observer observe, void* context) {{ run({{nullptr, obs
   const Graph& graph_;
   const About& about_;
   std::string name_;
+  SharedArrays arrays_;
   std::set<ValueId> printed_constants_;
   Text text_;
 };
