@@ -2,7 +2,7 @@
 
 PYTHON = .venv/bin/python
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
-# The sanitizers of g++ 12 fail to start under the wider address randomization of recent kernels.
+# The sanitizers of clang 14 fail to start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: all demo bench bench-python scoreboard fuzz lint clean test test-programs test-native \
@@ -66,10 +66,9 @@ build/build.ninja: | install-build
 	cmake --preset release --log-level=WARNING
 
 build-aarch64/build.ninja: | install-aarch64
-build-fuzz/build.ninja: | install-fuzz
 build-%/build.ninja: | install-build install-test
 	cmake --preset $* --log-level=WARNING
 
 install-build install-demo install-bench install-scoreboard install-test install-aarch64 \
-  install-fuzz install-lint: install-%:
+  install-lint: install-%:
 	@scripts/install $*

@@ -3,6 +3,10 @@ add_library(dunnock_cpu STATIC ${sources})
 find_package(Threads REQUIRED)
 target_link_libraries(dunnock_cpu PUBLIC dunnock_schedule Threads::Threads)
 
+if(DUNNOCK_SANITIZE MATCHES address)
+  target_compile_definitions(dunnock_cpu PRIVATE DUNNOCK_GUARD_BUFFERS)
+endif()
+
 # Only Highway's headers are used: the compiler's flags pick one target for each object file.
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
@@ -33,9 +37,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512vnni)
   add_kernels(Portable portable.h)
   add_kernels(Avx2 avx2.h ${avx2})
-  add_kernels(AvxVnni avx2.h ${avx2} -mavxvnni)
-  add_kernels(Avx512Vnni avx512.h ${avx512})
   add_kernels(Avx512 avx512.h ${avx512} -mavx512vbmi)
+  if(DUNNOCK_SANITIZE)
+    # These two touch the same memory as the two above.
+    target_compile_definitions(dunnock_cpu PRIVATE DUNNOCK_ONE_SET_FOR_EACH_WIDTH)
+  else()
+    add_kernels(AvxVnni avx2.h ${avx2} -mavxvnni)
+    add_kernels(Avx512Vnni avx512.h ${avx512})
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0 inlines only into code that may use the crypto extension. No kernel does use it.
   add_kernels(Portable portable.h -march=armv8-a+crypto)

@@ -31,16 +31,20 @@ class Prover {
   }
 
   double least_offset(double slope, int32_t bias) const {
-    // Four running maxima, so that none waits for the one before.
-    std::array<double, 4> least = {-HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL};
-    const auto last = static_cast<int>(stairs_.rises.size()) - 1;
-    for (int first = 0; first <= last; first += 4) {
-#pragma GCC unroll 4
-      for (int lane = 0; lane < 4; ++lane) {
-        const int i = std::min(first + lane, last);
-        least[lane] = std::max(least[lane], (first_byte() + 1 + i) - (rises_[i] + bias) * slope);
-      }
+    // Several running maxima, so that the compiler can keep them in vectors.
+    constexpr int kWays = 8;
+    std::array<double, kWays> least;
+    least.fill(-HUGE_VAL);
+    const auto count = static_cast<int>(stairs_.rises.size());
+    const auto reach = [&, first = first_byte() + 1](int i, double& offset) {
+      const double needed = (first + i) - (rises_[i] + bias) * slope;
+      offset = needed > offset ? needed : offset;
+    };
+    int done = 0;
+    for (; done + kWays <= count; done += kWays) {
+      for (int way = 0; way < kWays; ++way) reach(done + way, least[way]);
     }
+    for (; done < count; ++done) reach(done, least[0]);
     return *std::max_element(least.begin(), least.end());
   }
 

@@ -28,7 +28,7 @@ namespace {
 #if defined(__x86_64__)
 /// Not every compiler's __builtin_cpu_supports knows it. Asked once, as CPUID is slow in a virtual
 /// machine.
-bool has_avx_vnni() {
+[[maybe_unused]] bool has_avx_vnni() {
   static const bool has = [] {
     unsigned features = 0;
     unsigned unused = 0;
@@ -48,8 +48,10 @@ const Kernels* find_kernels(Isa isa) {
       has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni");
   if (isa == Isa::kAvx2 && has_avx2) return &kAvx2Kernels;
+#ifndef DUNNOCK_ONE_SET_FOR_EACH_WIDTH
   if (isa == Isa::kAvxVnni && has_avx2 && has_avx_vnni()) return &kAvxVnniKernels;
   if (isa == Isa::kAvx512Vnni && has_avx512) return &kAvx512VnniKernels;
+#endif
   if (isa == Isa::kAvx512 && has_avx512 && __builtin_cpu_supports("avx512vbmi"))
     return &kAvx512Kernels;
 #elif defined(__aarch64__) && defined(__linux__)

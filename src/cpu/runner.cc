@@ -8,7 +8,7 @@ namespace dunnock::cpu {
 namespace {
 
 // AddressSanitizer guards allocations, so under it each buffer gets one of its own.
-#if defined(__SANITIZE_ADDRESS__)
+#ifdef DUNNOCK_GUARD_BUFFERS
 constexpr bool kGuardsBuffers = true;
 #else
 constexpr bool kGuardsBuffers = false;

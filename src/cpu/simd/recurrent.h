@@ -242,7 +242,7 @@ class RecurrentRun {
   }
 
   void run_steps(int64_t first_step, int64_t steps) {
-    const std::byte* rows[kRecurrentRows];
+    const std::byte* rows[kRecurrentRows] = {};
     for (int64_t step = 0, row = 0; step < steps; ++step) {
       for (int64_t sample = 0; sample < count_; ++sample, ++row) {
         rows[row] = Units::input_words(call_, row_of(sample, first_step + step),
