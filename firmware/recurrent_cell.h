@@ -89,7 +89,8 @@ struct FixedPoint {
   }
 
   static DUNNOCK_CELL_INLINE Number code(Number x, int32_t multiplier, int32_t zero_point) {
-    const Number steps = Lanes::template product<kCellBits + kOutputBits>(x, Lanes::all(multiplier));
+    const Number steps =
+        Lanes::template product<kCellBits + kOutputBits>(x, Lanes::all(multiplier));
     return Lanes::min(Lanes::max(steps + Lanes::all(zero_point), Lanes::all(INT8_MIN)),
                       Lanes::all(INT8_MAX));
   }

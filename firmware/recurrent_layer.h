@@ -77,7 +77,8 @@ DUNNOCK_CELL_INLINE void gate_products(const GateMatrix<Math>& matrix, const Val
   typename Math::Number sums[4] = {};
   for (int32_t i = 0; i < matrix.depth; ++i) {
 #pragma GCC unroll 4
-    for (int gate = 0; gate < kGates; ++gate) sums[gate] += values[i] * weights[gate * gate_stride + i];
+    for (int gate = 0; gate < kGates; ++gate)
+      sums[gate] += values[i] * weights[gate * gate_stride + i];
   }
 #pragma GCC unroll 4
   for (int gate = 0; gate < kGates; ++gate)

@@ -53,7 +53,7 @@ auto run_sequences(const Recurrent& op, Operands inputs, const Math& math,
       std::copy_n(&hidden[sample * units], units, &sequence[row * units]);
     }
   }
-  return op.yield == Recurrent::kSequence ? sequence
+  return op.yield == Recurrent::kSequence     ? sequence
          : op.yield == Recurrent::kLastHidden ? hidden
                                               : cell;
 }

@@ -37,7 +37,8 @@ std::optional<std::vector<firmware::GateRow>> gate_rows(const Operand& weights,
       magnitude += std::abs(code);
     }
     const double greatest_sum = static_cast<double>(magnitude) * input.reach;
-    const double unit = magnitude == 0 ? 0 : std::ldexp(input.scale * encoding.scale(row), kCellBits);
+    const double unit =
+        magnitude == 0 ? 0 : std::ldexp(input.scale * encoding.scale(row), kCellBits);
     const double multiplier = std::ldexp(unit, input.shift);
     const double number = std::ldexp(bias[row], kCellBits);
     // A gate adds the results of both matrices.
@@ -62,10 +63,10 @@ std::optional<RecurrentForm> integer_form(const Recurrent& op, const Encoding& s
   auto input_rows =
       gate_rows(input_weights, {steps.scale(), steps.zero_point(), 255, firmware::kInputShift},
                 std::span(biases).first(count));
-  auto hidden_rows = gate_rows(
-      hidden_weights,
-      {std::ldexp(1.0, -firmware::kFeedbackBits), 0, INT16_MAX, firmware::kHiddenShift},
-      std::span(biases).last(count));
+  auto hidden_rows =
+      gate_rows(hidden_weights,
+                {std::ldexp(1.0, -firmware::kFeedbackBits), 0, INT16_MAX, firmware::kHiddenShift},
+                std::span(biases).last(count));
   if (!input_rows || !hidden_rows) return std::nullopt;
   return RecurrentForm{std::move(*input_rows), std::move(*hidden_rows),
                        firmware::fixed_state(op.cell_limit, firmware::kCellLimit)};
