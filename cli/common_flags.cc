@@ -1,5 +1,7 @@
 #include "cli/common_flags.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "core/text.h"
 #include "dunnock/train.h"
@@ -8,8 +10,45 @@ namespace dunnock::cli {
 
 namespace fs = std::filesystem;
 
-void declare_model(Flags& flags, fs::path& path) {
+namespace {
+
+/// Splits NAME=VALUE at its last equals sign. Without one, the name is empty.
+std::pair<std::string, std::string> name_and_value(const std::string& text) {
+  const size_t at = text.rfind('=');
+  if (at == std::string::npos) return {"", text};
+  return {text.substr(0, at), text.substr(at + 1)};
+}
+
+}  // namespace
+
+Shape parse_shape(std::string text) {
+  std::erase_if(text, [](char c) { return c == '[' || c == ']' || c == ' '; });
+  std::ranges::replace(text, 'x', ',');
+  Shape shape;
+  for (const std::string_view size : split_at(text, ','))
+    shape.push_back(whole_number(std::string(size), 1, kMaxElements));
+  return shape;
+}
+
+void declare_model(Flags& flags, fs::path& path, InputSizes& sizes) {
   flags.add("MODEL", "", "An ONNX or TFLite file", path).required();
+  const auto set_shape = [&sizes](const std::string& text) { add_shape(text, sizes); };
+  flags.add_setter("--shape", "[INPUT=]N,N", "Fix an input's free sizes", set_shape).recurs = true;
+  declare_dim(flags, sizes);
+}
+
+void declare_dim(Flags& flags, InputSizes& sizes) {
+  const auto set_dim = [&sizes](const std::string& text) {
+    const auto [name, size] = name_and_value(text);
+    if (name.empty()) refuse("'{}' must have the form NAME=N", text);
+    sizes.dims[name] = whole_number(size, 1, kMaxElements);
+  };
+  flags.add_setter("--dim", "NAME=N", "Fix a free size by its name", set_dim).recurs = true;
+}
+
+void add_shape(const std::string& text, InputSizes& sizes) {
+  const auto [name, shape] = name_and_value(text);
+  sizes.shapes[name] = parse_shape(shape);
 }
 
 void declare_isa(Flags& flags, std::optional<Isa>& isa) {

@@ -11,8 +11,13 @@
 
 namespace dunnock::cli {
 
-/// The MODEL argument.
-void declare_model(Flags& flags, std::filesystem::path& path);
+/// The MODEL argument, with --shape and --dim.
+void declare_model(Flags& flags, std::filesystem::path& path, InputSizes& sizes);
+void declare_dim(Flags& flags, InputSizes& sizes);
+/// Takes the value of --shape.
+void add_shape(const std::string& text, InputSizes& sizes);
+/// "1,3,224,224", "1x3x224x224" or "[1, 3, 224, 224]".
+Shape parse_shape(std::string text);
 void declare_isa(Flags& flags, std::optional<Isa>& isa);
 void declare_threads(Flags& flags, int& threads, const std::string& help);
 void declare_loss(Flags& flags, Loss& loss);

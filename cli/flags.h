@@ -45,7 +45,10 @@ class Flags {
     Setter set;
     std::string group;
     bool is_required = false;
+    /// Whether it takes all the values that follow.
     bool repeats = false;
+    /// Whether it takes one value, but may be given again.
+    bool recurs = false;
 
     Flag& required() {
       is_required = true;

@@ -64,7 +64,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     declare_threads(flags, run_options_.threads, "The most threads to use (default: 1)");
     flags.add_count("--batch", "Samples in one run (default: the model's own)", options_.batch);
     flags.add("--seconds", "S", "How long to measure for (default: 1)", options_.seconds);
@@ -75,7 +75,8 @@ Examples:
 
   Status run(Report& report) override {
     if (const std::optional<Target> target = target_.chosen()) return run_on(*target, report);
-    const BenchReport result = bench(Model::load(model_path_, run_options_), options_);
+    const BenchReport result =
+        bench(Model::load(model_path_, run_options_).with_sizes(sizes_), options_);
     report_steps(result.steps, report);
     report_times(result, report);
     return Status::kDone;
@@ -86,13 +87,15 @@ Examples:
     if (run_options_.threads > 1 || options_.batch > 1 || run_options_.isa) {
       refuse("--threads, --batch and --isa are for the host, and not for {}", target.name);
     }
-    const FirmwareReport result = bench_firmware(Model::load(model_path_), target);
+    const FirmwareReport result =
+        bench_firmware(Model::load(model_path_).with_sizes(sizes_), target);
     if (options_.times_steps) report_profile(result, report);
     report_firmware(result, target, Figures::kMeasured, report);
     return Status::kDone;
   }
 
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   RunOptions run_options_;
   BenchOptions options_;
   TargetFlags target_;

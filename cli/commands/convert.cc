@@ -19,7 +19,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add("-o,--output", "OUT.onnx", "The new file", output_path_).required();
     state_.declare(flags);
     declare_preprocessing(flags, preprocessing_);
@@ -28,7 +28,9 @@ Examples:
   Status run(Report& report) override {
     check_model_output(output_path_, {model_path_});
     const std::string file =
-        with_overrides(state_.applied_to(Model::load(model_path_)), preprocessing_).to_onnx();
+        with_overrides(state_.applied_to(Model::load(model_path_).with_sizes(sizes_)),
+                       preprocessing_)
+            .to_onnx();
     write_file(output_path_, file);
     report.json["bytes"] = file.size();
     report.line("Wrote {} ({})", output_path_.string(), bytes_text(std::ssize(file)));
@@ -37,6 +39,7 @@ Examples:
 
  private:
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path output_path_;
   StateFlag state_;
   Preprocessing preprocessing_;

@@ -51,7 +51,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add("--data", "SET", "Labelled samples", data_path_).required();
     flags.add("--split", "NAME",
               "test (default; everything if there is one split) or all;\n"
@@ -65,8 +65,10 @@ Examples:
   }
 
   Status run(Report& report) override {
-    const Model model = for_one_sample(Model::load(model_path_, {.isa = isa_}));
-    const Samples all = samples_for(model, Dataset::open(data_path_), preprocessing_);
+    const Model loaded = Model::load(model_path_, {.isa = isa_}).with_sizes(sizes_);
+    const Dataset data = Dataset::open(data_path_);
+    const Model model = for_one_sample(with_sizes_of(loaded, data));
+    const Samples all = samples_for(model, data, preprocessing_);
     const Samples part = within("--split", [&] { return split_named(all, split_, seed_); });
     const Evaluation evaluation =
         evaluate(model, part.choose(limit_, seed_), {threads_, report.progress()});
@@ -89,6 +91,7 @@ Examples:
 
  private:
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path data_path_;
   std::string split_ = "test";
   int64_t limit_ = INT64_MAX;

@@ -25,7 +25,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add("-o,--output", "DIR", "The folder to write", folder_).required();
     flags.add("--name", "NAME",
               "Begins the names of its files and functions\n"
@@ -39,7 +39,8 @@ Examples:
 
   Status run(Report& report) override {
     const Target target = target_.chosen().value();
-    const Model model = with_overrides(state_.applied_to(Model::load(model_path_)), preprocessing_);
+    const Model model = with_overrides(
+        state_.applied_to(Model::load(model_path_).with_sizes(sizes_)), preprocessing_);
     const std::string file_name = model_path_.filename();
     const std::string name = name_.value_or(file_name.substr(0, file_name.find('.')));
     if (!plan_path_.empty()) training_.plan = TrainingPlan::load(plan_path_);
@@ -72,6 +73,7 @@ Examples:
   }
 
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path folder_;
   std::optional<std::string> name_;
   TargetFlags target_;

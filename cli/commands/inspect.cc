@@ -182,7 +182,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add_switch("--nodes", "Also show what the file calls each layer", shows_nodes_);
     declare_isa(flags, options_.isa);
     target_.declare(flags);
@@ -198,7 +198,7 @@ Examples:
 
   Status run(Report& report) override {
     page_.check(model_path_, plan_path_);
-    const Model model = Model::load(model_path_, options_);
+    const Model model = Model::load(model_path_, options_).with_sizes(sizes_);
     const Inspection inspection = inspect(model);
     report_layers(inspection, shows_nodes_, report);
     report_edges(model, report);
@@ -224,6 +224,7 @@ Examples:
   }
 
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path plan_path_;
   bool is_trainable_ = false;
   int64_t new_classes_ = 0;

@@ -21,7 +21,7 @@ Example:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add("CHECKPOINT", "CHECKPOINT", "A copy of the device's flash", checkpoint_path_)
         .required();
     flags.add("-o,--output", "OUT.onnx", "The model with what was learned", output_path_)
@@ -31,7 +31,8 @@ Example:
 
   Status run(Report& report) override {
     check_model_output(output_path_, {model_path_, checkpoint_path_});
-    const Merged merged = merge_checkpoint(Model::load(model_path_), checkpoint_path_);
+    const Merged merged =
+        merge_checkpoint(Model::load(model_path_).with_sizes(sizes_), checkpoint_path_);
     with_overrides(merged.model, preprocessing_).save(output_path_);
 
     Table table("<<");
@@ -50,6 +51,7 @@ Example:
 
  private:
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path checkpoint_path_;
   std::filesystem::path output_path_;
   Preprocessing preprocessing_;

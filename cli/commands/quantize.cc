@@ -97,7 +97,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add("-o,--output", "OUT.onnx", "The quantized model", output_path_).required();
     flags.add("--data", "SET", "Samples to calibrate on. Without them, only weights shrink",
               data_path_);
@@ -118,7 +118,8 @@ Examples:
 
   Status run(Report& report) override {
     check_model_output(output_path_, {model_path_, data_path_});
-    const Model model = state_.applied_to(Model::load(model_path_, {.isa = isa_}));
+    const Model model =
+        state_.applied_to(Model::load(model_path_, {.isa = isa_}).with_sizes(sizes_));
     options_.progress = report.progress();
     const Quantized result =
         data_path_.empty() ? quantize(with_overrides(model, options_.preprocessing), options_.to)
@@ -137,6 +138,7 @@ Examples:
  private:
   StateFlag state_;
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path output_path_;
   std::filesystem::path data_path_;
   std::optional<Isa> isa_;

@@ -106,13 +106,13 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     const auto add_input = [this](const std::string& text) {
       parse_into(inputs_.emplace_back(), text);
     };
     flags
-        .add_setter("INPUT", "", "Images, .npy, .npz, .bin, .csv or .wav files, folders or archives",
-                    add_input)
+        .add_setter("INPUT", "",
+                    "Images, .npy, .npz, .bin, .csv or .wav files, folders or archives", add_input)
         .required()
         .repeats = true;
     flags.add("-o,--output", "OUT.npz", "Write the outputs here; .npy takes a single output",
@@ -128,9 +128,11 @@ Examples:
   }
 
   Status run(Report& report) override {
-    Model model = state_.applied_to(Model::load(model_path_, {.isa = isa_}));
+    Model model = Model::load(model_path_, {.isa = isa_}).with_sizes(sizes_);
+    const Dataset data = Dataset::unlabelled(inputs_);
+    model = with_sizes_to_run(state_.applied_to(with_sizes_of(model, data)), data);
     if (!output_path_.empty()) check_output_path(model);
-    const Samples samples = samples_for(model, Dataset::unlabelled(inputs_), preprocessing_);
+    const Samples samples = samples_for(model, data, preprocessing_);
     if (samples.size() == 1 && threads_ > 1) model = model.with_options({threads_, isa_});
     const Results results{model, samples, outputs_for(model, samples, report)};
 
@@ -197,6 +199,7 @@ Examples:
   }
 
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::vector<std::filesystem::path> inputs_;
   std::filesystem::path output_path_;
   int64_t top_ = 0;

@@ -133,7 +133,7 @@ Examples:
   }
 
   void declare(Flags& flags) override {
-    declare_model(flags, model_path_);
+    declare_model(flags, model_path_, sizes_);
     flags.add("--data", "SET", "Samples to learn from", data_path_).required();
     flags.add("-o,--output", "OUT.onnx", "The trained model", output_path_).required();
     flags.add("--curve", "FILE.csv", "Also write the loss over the steps", curve_path_);
@@ -165,8 +165,8 @@ Examples:
     };
 
     try {
-      const Trained result =
-          train(Model::load(model_path_, run_options_), Dataset::open(data_path_), options_);
+      const Trained result = train(Model::load(model_path_, run_options_).with_sizes(sizes_),
+                                   Dataset::open(data_path_), options_);
       result.model.save(output_path_);
       if (!saved_plan_path_.empty()) result.report.plan.save(saved_plan_path_);
       if (!curve_path_.empty()) write_file(curve_path_, curve_csv(result.report.curve));
@@ -222,6 +222,7 @@ Examples:
   }
 
   std::filesystem::path model_path_;
+  InputSizes sizes_;
   std::filesystem::path data_path_;
   std::filesystem::path output_path_;
   std::filesystem::path replay_path_;

@@ -114,17 +114,6 @@ Status report_verdict(const VerifyReport& result, Report& report) {
   return Status::kCheckFailed;
 }
 
-Shape parse_shape(const std::string& text) {
-  Shape shape;
-  for (const std::string_view part :
-       split_at(text, text.find('x') == std::string::npos ? ',' : 'x')) {
-    const std::optional<int64_t> size = parse_integer(trimmed(part));
-    if (!size) refuse("'{}' is not a shape such as 1,8,8,3", text);
-    shape.push_back(*size);
-  }
-  return shape;
-}
-
 void parse_attribute(const std::string& text, OperatorSpec& spec) {
   const std::vector<std::string_view> sides = split_at(text, '=');
   if (sides.size() != 2) refuse("'{}' is not a setting such as stride=2,2", text);
@@ -156,6 +145,7 @@ Examples:
 
   void declare(Flags& flags) override {
     flags.add("MODEL", "", "An ONNX or TFLite file, unless --op is given", model_path_);
+    declare_dim(flags, sizes_);
     flags.add("--data", "SET", "Samples to check on (default: generated inputs)", data_path_);
     flags.add_count("--samples", fmt::format("How many (default: {})", options_.samples),
                     options_.samples);
@@ -169,8 +159,9 @@ Examples:
     flags.start_group("One int8 operator, in place of a model");
     flags.add("--op", "NAME", "Conv, Dense, Add, MaxPool, Softmax...", spec_.name);
     flags
-        .add_setter("--shape", "N,H,W,C", "Once for each input, and for weights",
-                    [this](auto& text) { spec_.shapes.push_back(parse_shape(text)); })
+        .add_setter("--shape", "N,H,W,C",
+                    "Once for each input, and for weights. With a model, fixes its free sizes",
+                    [this](auto& text) { shapes_.push_back(text); })
         .repeats = true;
     flags
         .add_setter("--set", "NAME=VALUES", "An attribute: stride=2,2, clamp=0,6, output_scale=0.1",
@@ -181,10 +172,12 @@ Examples:
 
   Status run(Report& report) override {
     options_.target = target_.chosen();
-    const Model model = chosen_model();
+    Model model = chosen_model();
     options_.progress = report.progress();
     if (!data_path_.empty()) {
-      const Samples all = samples_for(model, Dataset::open(data_path_), preprocessing_);
+      const Dataset data = Dataset::open(data_path_);
+      model = with_sizes_of(model, data);
+      const Samples all = samples_for(model, data, preprocessing_);
       report.notes(all.notes());
       options_.data = all.test();
     }
@@ -203,17 +196,23 @@ Examples:
   }
 
  private:
-  Model chosen_model() const {
-    const bool has_operator =
-        !spec_.name.empty() || !spec_.shapes.empty() || !spec_.attributes.empty();
+  Model chosen_model() {
+    for (const std::string& shape : shapes_) {
+      within("--shape", [&] {
+        model_path_.empty() ? spec_.shapes.push_back(parse_shape(shape)) : add_shape(shape, sizes_);
+      });
+    }
+    const bool has_operator = !spec_.name.empty() || !spec_.attributes.empty();
     if (has_operator && !model_path_.empty())
       refuse("give a model, or --op with its --shape and --set, not both");
-    if (!model_path_.empty()) return Model::load(model_path_, run_options_);
+    if (!model_path_.empty()) return Model::load(model_path_, run_options_).with_sizes(sizes_);
     if (spec_.name.empty()) refuse("give a model, or an operator by --op and --shape");
     return operator_model(spec_, options_.seed).with_options(run_options_);
   }
 
   std::filesystem::path model_path_;
+  InputSizes sizes_;
+  std::vector<std::string> shapes_;
   std::filesystem::path data_path_;
   std::filesystem::path dump_path_;
   bool reports_error_ = false;

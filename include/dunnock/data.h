@@ -28,7 +28,9 @@ class Dataset {
   /// As an .npz: one tensor for each input of the model, by name, and perhaps `y`.
   static Dataset from_tensors(std::map<std::string, Tensor> tensors);
 
+  /// For dunnock's own workflows.
   struct Contents;
+  const Contents& contents() const { return *contents_; }
 
  private:
   friend class Samples;

@@ -41,6 +41,12 @@ struct Evaluation {
 /// Any other model is returned as it is.
 Model for_one_sample(const Model& model);
 
+/// The model with its free sizes fixed to those of the arrays, images or sounds in `data`. Refuses
+/// data whose samples differ in size. A model without free sizes is returned as it is.
+Model with_sizes_of(const Model& model, const Dataset& data);
+/// The same, but where axis 0 may be time, an array stays whole and is not cut into samples.
+Model with_sizes_to_run(const Model& model, const Dataset& data);
+
 /// The samples of `data` for `model`, prepared by `overrides` and else as the model says.
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides = {});
 

@@ -58,6 +58,13 @@ nb::list run_model(const Model& model, const std::vector<Array>& arrays) {
   return arrays_of(std::move(outputs));
 }
 
+Model with_sizes(const Model& model, const nb::dict& shapes, const nb::dict& dims) {
+  InputSizes sizes;
+  for (const auto& [name, shape] : shapes) sizes.shapes[text_of(name)] = nb::cast<Shape>(shape);
+  for (const auto& [name, size] : dims) sizes.dims[text_of(name)] = nb::cast<int64_t>(size);
+  return without_gil([&] { return model.with_sizes(sizes); });
+}
+
 void bind_model_class(nb::module_& module) {
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::new_(&run_options), nb::arg(), nb::arg().none());
@@ -95,6 +102,12 @@ void bind_model_class(nb::module_& module) {
       .def("settings", &settings_of)
       .def("with_options", &Model::with_options)
       .def("with_overrides", &with_overrides)
+      .def("has_free_sizes", &Model::has_free_sizes)
+      .def("with_sizes", &with_sizes)
+      .def("with_sizes_of",
+           [](const Model& model, const Dataset& data) {
+             return without_gil([&] { return with_sizes_of(model, data); });
+           })
       .def("for_one_sample", &for_one_sample)
       .def("run", &run_model);
 }

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -133,10 +134,9 @@ class Model:
         **preprocessing: Unpack[Preprocessing],
     ) -> Array | tuple[Array, ...]:
         """The outputs for samples such as image files, preprocessed as the model says."""
-        samples = self._samples(
-            [data] if isinstance(data, str | os.PathLike) else data, preprocessing
-        )
-        outputs = _core.predict(self._core, samples, threads, progress)
+        files = [data] if isinstance(data, str | os.PathLike) else data
+        core, samples = self._samples(files, preprocessing)
+        outputs = _core.predict(core, samples, threads, progress)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def quantize(
@@ -184,9 +184,11 @@ class Model:
 
         Raises CheckError if another order of the classes would score far better.
         """
-        model = Model(self._core.for_one_sample())
-        samples = model._samples(data, preprocessing).split(split, seed).choose(limit, seed)
-        result = _core.evaluate(model._core, samples, threads, progress)
+        model = self if self.has_free_sizes else Model(self._core.for_one_sample())
+        core, samples = model._samples(data, preprocessing)
+        result = _core.evaluate(
+            core, samples.split(split, seed).choose(limit, seed), threads, progress
+        )
         if result.better_order:
             raise CheckError(
                 f"the classes seem to be in the wrong order: they score {result.accuracy:.1f}%, "
@@ -210,17 +212,17 @@ class Model:
     ) -> reports.VerifyReport:
         """Compares every operator with the reference, on each instruction set of this machine or
         on an emulated `target`. Without data, inputs are generated."""
-        chosen = self._test_samples(data, preprocessing)
+        core, chosen = self._test_samples(data, preprocessing)
         board = target_unless_host(target, ram, input)
-        return _core.verify(self._core, _core.VerifyOptions(chosen, samples, seed, board, progress))
+        return _core.verify(core, _core.VerifyOptions(chosen, samples, seed, board, progress))
 
     def quantization_error(
         self, data: Data, *, samples: int = 4, seed: int = 0, **preprocessing: Unpack[Preprocessing]
     ) -> tuple[reports.LayerError, ...]:
         """What rounding the activations costs in each int8 layer."""
-        chosen = self._test_samples(data, preprocessing)
+        core, chosen = self._test_samples(data, preprocessing)
         options = _core.VerifyOptions(chosen, samples, seed, None, None)
-        return _core.quantization_error(self._core, options)
+        return _core.quantization_error(core, options)
 
     def dump_test_vectors(
         self,
@@ -231,8 +233,9 @@ class Model:
         **preprocessing: Unpack[Preprocessing],
     ) -> tuple[Path, ...]:
         """Writes each int8 operator's operands and expected output, as .npz and as C."""
-        options = _core.VerifyOptions(self._test_samples(data, preprocessing), 1, seed, None, None)
-        return _core.dump_test_vectors(self._core, folder, options)
+        core, chosen = self._test_samples(data, preprocessing)
+        options = _core.VerifyOptions(chosen, 1, seed, None, None)
+        return _core.dump_test_vectors(core, folder, options)
 
     def train(
         self,
@@ -419,6 +422,23 @@ class Model:
         """The model with these settings stored over its own."""
         return Model(self._core.with_overrides(preprocessing_of(preprocessing)), self.report)
 
+    @property
+    def has_free_sizes(self) -> bool:
+        """Whether an input has a size of -1. A call takes such sizes from its inputs."""
+        return self._core.has_free_sizes()
+
+    def with_sizes(
+        self,
+        shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+        dim: Mapping[str, int] | None = None,
+    ) -> Model:
+        """The model with free sizes fixed: by the `shape` of its input, or of each input by name,
+        or by the names that the file gives the sizes."""
+        by_name = shape if isinstance(shape, Mapping) else {} if shape is None else {"": shape}
+        shapes = {name: list(map(operator.index, sizes)) for name, sizes in by_name.items()}
+        dims = {name: operator.index(size) for name, size in (dim or {}).items()}
+        return Model(self._core.with_sizes(shapes, dims), self.report)
+
     def with_options(self, *, threads: int | None = None, isa: str | None = None) -> Model:
         """The model with other threads, or on another of `available_isas()`."""
         threads = self._core.threads() if threads is None else threads
@@ -430,10 +450,13 @@ class Model:
         return self._summary()
 
     def __repr__(self) -> str:
+        if self.has_free_sizes:
+            shapes = ", ".join(f"{info.name}{list(info.shape)}" for info in self.inputs)
+            return f"<dunnock.Model with free sizes: {shapes}>"
         return repr(self._summary(_LAYERS_SHOWN))
 
-    def _repr_html_(self) -> str:
-        return self._summary(_LAYERS_SHOWN)._repr_html_()
+    def _repr_html_(self) -> str | None:
+        return None if self.has_free_sizes else self._summary(_LAYERS_SHOWN)._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_onnx(), self._core.threads()), {"report": self.report}
@@ -453,16 +476,24 @@ class Model:
             )
         return (*inputs, *(named[name] for name in names[len(inputs) :]))
 
-    def _samples(self, data: Data, preprocessing: Preprocessing) -> _core.Samples:
+    def _samples(
+        self, data: Data, preprocessing: Preprocessing
+    ) -> tuple[_core.Model, _core.Samples]:
+        """The model at the sizes of the data, and the samples for it."""
         overrides = preprocessing_of(preprocessing)
-        samples = _core.Samples(self._core, dataset_of(data, self.inputs), overrides)
+        dataset = dataset_of(data, self.inputs)
+        core = self._core.with_sizes_of(dataset)
+        samples = _core.Samples(core, dataset, overrides)
         _warn(samples.notes())
-        return samples
+        return core, samples
 
     def _test_samples(
         self, data: Data | None, preprocessing: Preprocessing
-    ) -> _core.Samples | None:
-        return None if data is None else self._samples(data, preprocessing).split("test", 0)
+    ) -> tuple[_core.Model, _core.Samples | None]:
+        if data is None:
+            return self._core, None
+        core, samples = self._samples(data, preprocessing)
+        return core, samples.split("test", 0)
 
 
 def _warn(notes: tuple[str, ...]) -> None:

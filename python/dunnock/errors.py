@@ -6,12 +6,21 @@ from typing import Any
 _FLAG = re.compile(
     r"(?<![^\s(])--(add-classes|bgr|classes|columns|data|epochs|hop|input|label-column|layout|loss"
     r"|max-drop|mean|new-task|plan|ram|rate|raw|replay|resize-to|resize|sample-rate|samples"
-    r"|spare-classes|std|steps|target)(?![\w-])( (?=-?\d|[A-Z]{2}))?"
+    r"|shape|spare-classes|std|steps|target)(?![\w-])( (?=-?\d|[A-Z]{2}))?"
 )
+_SIZE_FLAGS = re.compile(r"with --shape .*")
+_SHAPE = re.compile(r"--shape (.+?)=([\dN,]+)(?= --|, or|$)")
+
+
+def _as_with_sizes(flags: re.Match[str]) -> str:
+    found = _SHAPE.findall(flags[0])
+    shapes = ", ".join(f"{name!r}: [{sizes.rstrip(',')}]" for name, sizes in found)
+    return f"with model.with_sizes({{{shapes}}})"
 
 
 def in_python_terms(message: str) -> str:
     """The library names settings by their flags, which are keywords here."""
+    message = _SIZE_FLAGS.sub(_as_with_sizes, message)
     return _FLAG.sub(lambda flag: flag[1].replace("-", "_") + "=", message)
 
 

@@ -291,7 +291,7 @@ std::optional<ValueId> Builder::placeholder(const std::function<Value()>& declar
 void Builder::expect_no_faults() const {
   if (faults_.empty()) return;
   const char* advice =
-      lacks_operators_ ? "\nThe supported operators are listed in docs/models.md." : "";
+      lacks_operators_ ? "\nThe supported operators are listed in docs/operators.md." : "";
   if (faults_.size() == 1) refuse("{}{}", faults_[0], advice);
   const auto shown = std::span(faults_).first(std::min(faults_.size(), kMostFaults));
   refuse("{} nodes cannot be imported:\n  {}{}{}", faults_.size(), fmt::join(shown, "\n  "),

@@ -20,24 +20,49 @@ void refuse_lookalikes(std::string_view bytes) {
   }
 }
 
-Graph import_model(Blob file, onnx::ExternalData external) {
-  if (tflite::is_tflite(file.bytes)) return tflite::import_model(file.bytes);
+ModelSource source_of(const Blob& file, onnx::ExternalData external) {
+  if (tflite::is_tflite(file.bytes)) return tflite::source_of(file.bytes);
   refuse_lookalikes(file.bytes);
-  const onnx::ModelProto model = onnx::decode_model(file.bytes, external);
-  // The import makes another copy of the weights, so the files' own go first.
-  file = {};
-  external = {};
-  return onnx::import_model(model);
+  return onnx::source_of(
+      std::make_shared<const onnx::ModelProto>(onnx::decode_model(file.bytes, external)));
+}
+
+/// A TFLite source with its own copy of the bytes.
+ModelSource with_own_bytes(std::string_view bytes) {
+  const auto copy = std::make_shared<const std::string>(bytes);
+  ModelSource source = tflite::source_of(*copy);
+  source.import_at = [copy, import = source.import_at](const auto&... arguments) {
+    return import(arguments...);
+  };
+  return source;
+}
+
+OpenedModel open_file(Blob file, onnx::ExternalData external) {
+  const bool is_tflite = tflite::is_tflite(file.bytes);
+  ModelSource source = source_of(file, std::move(external));
+  // The import makes another copy of the weights, so an ONNX file's own go first.
+  if (!is_tflite) file = {};
+  ImportedModel imported = import_source(source);
+  if (!imported.depends_on_sizes) return {std::move(imported.graph)};
+  return {std::move(imported.graph), is_tflite ? with_own_bytes(file.bytes) : std::move(source)};
+}
+
+Graph fixed_graph(OpenedModel model) {
+  if (!model.graph) model.source->refuse_free_sizes();
+  return std::move(*model.graph);
 }
 
 }  // namespace
 
-Graph read_model(const std::filesystem::path& path) {
+OpenedModel open_model(const std::filesystem::path& path) {
   return within(path.string(), [&] {
-    return import_model(Blob::map(path, kMaxFileBytes), onnx::ExternalData(path));
+    return open_file(Blob::map(path, kMaxFileBytes), onnx::ExternalData(path));
   });
 }
 
-Graph parse_model(std::string_view bytes) { return import_model({bytes}, {}); }
+OpenedModel open_model_bytes(std::string_view bytes) { return open_file({bytes}, {}); }
+
+Graph read_model(const std::filesystem::path& path) { return fixed_graph(open_model(path)); }
+Graph parse_model(std::string_view bytes) { return fixed_graph(open_model_bytes(bytes)); }
 
 }  // namespace dunnock

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "graph/graph.h"
+#include "formats/model_source.h"
 
 namespace dunnock {
 
@@ -19,5 +19,15 @@ Graph read_model(const std::filesystem::path& path);
 
 /// The same for a model in memory, which cannot have external data.
 Graph parse_model(std::string_view bytes);
+
+/// The same for a model that may have sizes to fix first.
+struct OpenedModel {
+  std::optional<Graph> graph;
+  /// Kept if inputs of other shapes need an import of their own.
+  std::optional<ModelSource> source;
+};
+
+OpenedModel open_model(const std::filesystem::path& path);
+OpenedModel open_model_bytes(std::string_view bytes);
 
 }  // namespace dunnock

@@ -95,7 +95,24 @@ void check_rows_input(const Graph& graph) {
   }
 }
 
-void check_types(const Graph& graph) {
+/// Makes the results of ArgMax and ArgMin int32, through the reshapes and casts after them.
+/// Returns those values.
+std::vector<bool> narrow_indices(Graph& graph) {
+  std::vector<bool> is_index(graph.values.size());
+  for (Node& node : graph.nodes) {
+    Value& output = graph[node.output];
+    const bool passes_on = is_index[node.inputs[0]] && node.clamp.is_open() &&
+                           output.is_plain_integer() && size_of(output.encoding.dtype) >= 4 &&
+                           (node.is<Reshape>() || node.is<Identity>());
+    if (!node.is<TopIndices>() && !passes_on) continue;
+    if (passes_on) node.op = Reshape{output.shape};
+    output.encoding = {DType::kInt32};
+    is_index[node.output] = true;
+  }
+  return is_index;
+}
+
+void check_types(const Graph& graph, const std::vector<bool>& is_index) {
   const auto check = [&](ValueId id, bool takes_uint8) {
     const Value& value = graph[id];
     const DType dtype = value.encoding.dtype;
@@ -113,8 +130,9 @@ void check_types(const Graph& graph) {
   };
   for (const ValueId input : graph.inputs) check(input, true);
   for (const Node& node : graph.nodes) {
+    if (is_index[node.output] && node.is<Reshape>()) continue;
     for (const ValueId input : node.inputs) check(input, node.is<Identity>());
-    check(node.output, node.is<Identity>());
+    if (!is_index[node.output]) check(node.output, node.is<Identity>());
   }
 }
 
@@ -143,7 +161,7 @@ Graph device_graph(Graph model, bool input_by_rows) {
     if (uses.writer[output] == Uses::kNone || is_state_view(output))
       output = model.add_node(model[output].name, Identity{}, {output});
   }
-  check_types(model);
+  check_types(model, narrow_indices(model));
   return model;
 }
 

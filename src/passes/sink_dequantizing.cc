@@ -26,8 +26,10 @@ void sink_dequantizing(Graph& graph) {
 
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
     const Node* source = rewriter.writer(node.inputs[0]);
-    if (!is_dequantize(graph, source) || !source->clamp.is_open() ||
-        !is_float32(graph[node.output]) || !gives_only_its_inputs_codes(node) ||
+    if (!is_dequantize(graph, source) || !source->clamp.is_open()) return;
+    // Codes have the order of their values.
+    if (node.is<TopIndices>()) node.inputs = source->inputs;
+    if (!is_float32(graph[node.output]) || !gives_only_its_inputs_codes(node) ||
         is_quantized_next[node.output]) {
       return;
     }

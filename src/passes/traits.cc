@@ -27,6 +27,13 @@ FunctionFacts::Kind kind_of_function(const Node& node) {
   return node.is<Binary>() ? node.as<Binary>()->facts().kind : FunctionFacts::kGentle;
 }
 
+bool is_embedding(const Graph& graph, const Node& node) {
+  constexpr int64_t kShortestRow = 8;
+  const Value& table = graph[node.inputs[0]];
+  return node.op == Op{Lookup{0}} && table.is_constant() && !table.is_plain_integer() &&
+         table.size() > 0 && table.size() >= kShortestRow * table.shape[0];
+}
+
 bool is_plain(const Graph& graph, const Node& node) {
   return node.clamp.is_open() && graph[node.inputs[0]].encoding == graph[node.output].encoding;
 }

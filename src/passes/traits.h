@@ -40,6 +40,10 @@ bool selects_values(const Node& node);
 /// That of a Unary or a Binary. Any other node is gentle.
 FunctionFacts::Kind kind_of_function(const Node& node);
 
+/// Whether the node looks up rows of a constant table of features. Shorter rows are such things as
+/// anchors, which gain little from shrinking.
+bool is_embedding(const Graph& graph, const Node& node);
+
 /// Whether it neither clamps nor changes the encoding.
 bool is_plain(const Graph& graph, const Node& node);
 

@@ -92,6 +92,8 @@ Model for_one_sample(const Model& model) {
 }
 
 Samples samples_for(const Model& model, const Dataset& data, const Preprocessing& overrides) {
+  // This refuses a model with free sizes.
+  model.state().graph();
   check_classes(model, overrides.classes);
   return {data, model.inputs(), overrides.over(model.preprocessing())};
 }

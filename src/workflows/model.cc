@@ -8,10 +8,9 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "formats/read_model.h"
 #include "formats/write_onnx.h"
 #include "passes/pipeline.h"
-#include "workflows/model_state.h"
+#include "workflows/sized_models.h"
 
 namespace dunnock {
 namespace {
@@ -30,6 +29,17 @@ void expect_input_count(const std::vector<TensorInfo>& wanted, size_t given) {
          quoted_names(wanted, &TensorInfo::name), given);
 }
 
+/// The model to run these inputs, unless that is the one of `state`.
+template <typename Input>
+std::optional<Model> sized_for(const ModelState& state, std::span<const Input> inputs) {
+  expect_input_count(state.inputs(), inputs.size());
+  if (state.sized() == nullptr) return std::nullopt;
+  std::vector<Shape> shapes;
+  for (const Input& input : inputs) shapes.push_back(input.shape());
+  if (std::ranges::equal(shapes, state.inputs(), {}, {}, &TensorInfo::shape)) return std::nullopt;
+  return state.sized()->for_shapes(shapes, state);
+}
+
 }  // namespace
 
 Isa isa_named(std::string_view name) {
@@ -41,15 +51,15 @@ Isa isa_named(std::string_view name) {
 }
 
 Model Model::load(const std::filesystem::path& path, const RunOptions& options) {
-  Graph graph = read_model(path);
-  graph = within(path.string(), [&] { return normalize(std::move(graph)); });
+  OpenedModel opened = open_model(path);
   std::error_code unknown_size;
   const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(path, unknown_size));
-  return Model(std::make_shared<ModelState>(std::move(graph), options, file_bytes));
+  return within(path.string(),
+                [&] { return model_of_opened(std::move(opened), options, file_bytes); });
 }
 
 Model Model::from_bytes(std::string_view bytes, const RunOptions& options) {
-  return Model(std::make_shared<ModelState>(normalize(parse_model(bytes)), options, 0));
+  return model_of_opened(open_model_bytes(bytes), options, 0);
 }
 
 void Model::save(const std::filesystem::path& path) const { write_file(path, to_onnx()); }
@@ -93,31 +103,32 @@ Tensor Model::run(const Tensor& input) const {
 }
 
 void Model::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) const {
-  expect_input_count(state_->inputs(), inputs.size());
+  if (const std::optional<Model> sized = sized_for(*state_, inputs))
+    return sized->run(inputs, outputs);
   state_->engine().run(inputs, outputs);
 }
 
 void Model::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
                 const Progress& progress) const {
-  expect_input_count(state_->inputs(), inputs.size());
+  if (const std::optional<Model> sized = sized_for(*state_, inputs))
+    return sized->run(inputs, outputs, progress);
   state_->engine().run(inputs, outputs, progress);
 }
 
 const RunOptions& Model::options() const { return state_->options(); }
 
 Model Model::with_options(const RunOptions& options) const {
-  return Model(
-      std::make_shared<ModelState>(state_->stepper().graph(), options, state_->file_bytes()));
+  return state_->with(options, state_->metadata());
 }
 
 Preprocessing Model::preprocessing() const {
-  return Preprocessing::from_metadata(state_->graph().metadata);
+  return Preprocessing::from_metadata(state_->metadata());
 }
 
 Model Model::with_preprocessing(const Preprocessing& preprocessing) const {
-  Graph graph = state_->stepper().graph();
-  preprocessing.store_in(graph.metadata);
-  return Model(std::make_shared<ModelState>(std::move(graph), options(), state_->file_bytes()));
+  std::map<std::string, std::string> metadata = state_->metadata();
+  preprocessing.store_in(metadata);
+  return state_->with(options(), std::move(metadata));
 }
 
 }  // namespace dunnock

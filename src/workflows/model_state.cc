@@ -4,6 +4,7 @@
 #include "graph/check.h"
 #include "graph/state.h"
 #include "passes/pipeline.h"
+#include "workflows/sized_models.h"
 
 namespace dunnock {
 
@@ -21,8 +22,10 @@ ModelState::ModelState(const RunOptions& options, int64_t file_bytes)
   if (options.threads < 1) refuse("a model needs at least 1 thread, not {}", options.threads);
 }
 
-ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes)
+ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes,
+                       std::shared_ptr<const SizedModels> sized)
     : ModelState(options, file_bytes) {
+  sized_ = std::move(sized);
   if (has_state(graph)) {
     stepper_.reset(new ModelState(options, file_bytes));
     stepper_->take(graph);
@@ -35,10 +38,32 @@ void ModelState::take(Graph graph) {
   graph_ = std::move(graph);
   for (const ValueId id : graph_.inputs) inputs_.push_back(info_of(graph_[id]));
   for (const ValueId id : graph_.outputs) outputs_.push_back(info_of(graph_[id]));
+  if (!has_free_sizes()) return;
+  const ModelSource& source = sized_->source();
+  const int64_t batch = source.has_other_free_sizes() ? 1 : -1;
+  const auto declared_info = [&](const Declaration& tensor) {
+    return info_of({tensor.name, source.shape_at(tensor, batch), tensor.encoding});
+  };
+  for (const Declaration& input : source.inputs) inputs_.push_back(declared_info(input));
+  for (const Declaration& output : source.outputs) outputs_.push_back(declared_info(output));
+}
+
+const Graph& ModelState::graph() const {
+  if (has_free_sizes()) sized_->source().refuse_free_sizes();
+  return graph_;
+}
+
+Model ModelState::with(const RunOptions& options,
+                       std::map<std::string, std::string> metadata) const {
+  Graph graph = stepper().graph_;
+  graph.metadata = std::move(metadata);
+  return Model(std::make_shared<ModelState>(
+      std::move(graph), options, file_bytes_,
+      sized_ ? std::make_shared<SizedModels>(sized_->source()) : nullptr));
 }
 
 const Graph& ModelState::optimized() const {
-  std::call_once(optimized_once_, [&] { optimized_ = optimize(graph_); });
+  std::call_once(optimized_once_, [&] { optimized_ = optimize(graph()); });
   return optimized_;
 }
 

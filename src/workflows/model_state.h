@@ -11,14 +11,20 @@
 
 namespace dunnock {
 
+class SizedModels;
+
 /// What the copies of a Model share.
 class ModelState {
  public:
   /// Takes a normalized graph. `file_bytes` is the size of what it was read from, or 0.
-  ModelState(Graph graph, const RunOptions& options, int64_t file_bytes);
+  /// `sized` is for a model whose inputs may have other shapes than the graph's. If it has sizes to
+  /// fix first, the graph holds only metadata.
+  ModelState(Graph graph, const RunOptions& options, int64_t file_bytes,
+             std::shared_ptr<const SizedModels> sized = nullptr);
 
-  /// What is saved, quantized and trained. It has all of the model's channels.
-  const Graph& graph() const { return graph_; }
+  /// What is saved, quantized and trained. It has all of the model's channels. Refuses a model with
+  /// free sizes, as do the two below.
+  const Graph& graph() const;
   /// Of a model with state, graph() computes the first call, and this has the state among its
   /// inputs and outputs. Any other model is its own stepper.
   const ModelState& stepper() const { return stepper_ ? *stepper_ : *this; }
@@ -32,6 +38,14 @@ class ModelState {
   const RunOptions& options() const { return options_; }
   cpu::EngineOptions engine_options() const;
   int64_t file_bytes() const { return file_bytes_; }
+  const std::map<std::string, std::string>& metadata() const { return graph_.metadata; }
+
+  bool has_free_sizes() const { return sized_ != nullptr && graph_.outputs.empty(); }
+  /// Null unless inputs of other shapes need an import of their own.
+  const SizedModels* sized() const { return sized_.get(); }
+
+  /// The same network.
+  Model with(const RunOptions& options, std::map<std::string, std::string> metadata) const;
 
  private:
   ModelState(const RunOptions& options, int64_t file_bytes);
@@ -41,6 +55,7 @@ class ModelState {
   std::unique_ptr<ModelState> stepper_;
   RunOptions options_;
   int64_t file_bytes_;
+  std::shared_ptr<const SizedModels> sized_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> outputs_;
 

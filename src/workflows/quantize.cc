@@ -133,6 +133,7 @@ std::string_view name_of(Precision precision) {
 Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options) {
   if (options.calibration_samples < 1)
     refuse("calibration needs at least 1 sample, not {}", options.calibration_samples);
+  if (model.has_free_sizes()) return quantize(with_sizes_of(model, data), data, options);
   const Model single = for_one_sample(model);
   const Samples samples = samples_for(single, data, options.preprocessing);
   const Split split = samples.split(options.seed);

@@ -55,6 +55,7 @@ ValueId move_to_end(const Graph& graph, std::vector<ValueId>& ports, const std::
 }  // namespace
 
 std::vector<TensorInfo> state_of(const Model& model) {
+  if (model.has_free_sizes()) return {};
   const Graph& graph = model.state().stepper().graph();
   std::vector<TensorInfo> state;
   for (const ValueId id : state_inputs(graph)) state.push_back(info_of(graph[id]));

@@ -76,6 +76,17 @@ def model(tmp_path_factory):
     return save_network(tmp_path_factory.mktemp("model") / "net.int8.onnx")
 
 
+def test_a_final_arg_max(dunnock, model, tmp_path):
+    network = onnx.load(model)
+    scores = network.graph.output.pop().name
+    network.graph.node.append(helper.make_node("ArgMax", [scores], ["best"], axis=1, keepdims=0))
+    network.graph.output.append(helper.make_tensor_value_info("best", TensorProto.INT64, [1]))
+    onnx.save(network, tmp_path / "net.onnx")
+    dunnock("export", tmp_path / "net.onnx", "--target", "cortex-m7", "-o", tmp_path / "out")
+    assert "const int32_t* net_output(void);" in (tmp_path / "out/src/net.h").read_text()
+    assert dunnock.json("verify", tmp_path / "net.onnx", "--target", "cortex-m7")["mismatches"] == 0
+
+
 def tool(*words):
     result = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr

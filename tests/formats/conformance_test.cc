@@ -39,6 +39,13 @@ onnx::ModelProto model_of_case(const std::string& name) {
   return model;
 }
 
+Graph imported(const onnx::ModelProto& model) {
+  const ModelSource source = onnx::source_of(std::make_shared<const onnx::ModelProto>(model));
+  std::optional<Graph> graph = import_source(source).graph;
+  if (!graph) source.refuse_free_sizes();
+  return std::move(*graph);
+}
+
 std::vector<std::string> cases_of_our_operators() {
   std::vector<std::string> names;
   for (const std::string suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
@@ -78,7 +85,7 @@ class ConformanceCase {
       std::erase_if(model_.inputs, [&](const auto& input) { return input.name == weights.name; });
     }
     // Their other outputs serve training, and are refused.
-    for (const std::string_view type : {"Dropout", "LayerNormalization", "MaxPool"}) {
+    for (const std::string_view type : {"Dropout", "LayerNormalization"}) {
       if (model_.nodes.size() == 1 && model_.nodes[0].type == type) model_.outputs.resize(1);
     }
   }
@@ -92,7 +99,7 @@ class ConformanceCase {
     while (true) {
       const bool is_last_form = model.inputs.size() <= (graphs.empty() && may_be_folded() ? 0 : 1);
       try {
-        graphs.push_back(onnx::import_model(model));
+        graphs.push_back(imported(model));
       } catch (const Error&) {
         if (is_last_form) throw;
       }

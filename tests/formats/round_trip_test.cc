@@ -51,6 +51,13 @@ TEST_P(SavedOperator, ComesBackWithTheSameResults) {
 INSTANTIATE_TEST_SUITE_P(Random, SavedOperator, ::testing::ValuesIn(kOperatorFamilies),
                          [](const auto& test) { return std::string(test.param); });
 
+TEST(SavedSelection, ComesBackWithTheSameResults) {
+  for (const std::string_view family : kSelectionFamilies) {
+    for (uint64_t seed = 0; seed < 20 && !HasFailure(); ++seed)
+      expect_round_trip(random_selection(family, seed));
+  }
+}
+
 TEST(SavedNetwork, ComesBackWithTheSameResults) {
   for (uint64_t seed = 0; seed < 80 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);

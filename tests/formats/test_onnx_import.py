@@ -305,13 +305,13 @@ def test_codes_read_with_another_scale(dunnock, tmp_path):
 
 def test_one_message_names_every_node_at_fault(dunnock, tmp_path):
     net = Net(IMAGE)
-    x = net.Relu(net.Hardmax("x", name="first"), name="innocent")
-    x = net.Sign(x, name="second")
+    x = net.Relu(net.Det("x", name="first"), name="innocent")
+    x = net.Unique(x, name="second")
     x = net.Mystery(x, name="third", domain="my.lab")
     net.Add(x, net.Conv("x", w(2, 3, 1, 1), name="fourth"), name="bystander")
     message = dunnock.refusal("inspect", net.save(tmp_path))
     assert "model.onnx: 4 nodes" in message
-    for part in ["'first' (Hardmax)", "'second' (Sign)", "'third' (my.lab.Mystery)", "'fourth'"]:
+    for part in ["'first' (Det)", "'second' (Unique)", "'third' (my.lab.Mystery)", "'fourth'"]:
         assert part in message
     assert "innocent" not in message
     assert "bystander" not in message
@@ -319,7 +319,7 @@ def test_one_message_names_every_node_at_fault(dunnock, tmp_path):
 
 def test_declared_shapes_reveal_faults_behind_a_fault(dunnock, tmp_path):
     net = Net(IMAGE)
-    net.Conv(net.Sign("x", name="first"), w(2, 3, 1, 1), name="second")
+    net.Conv(net.Unique("x", name="first"), w(2, 3, 1, 1), name="second")
     onnx.save(onnx.shape_inference.infer_shapes(net.model()), tmp_path / "model.onnx")
     assert "'second' (Conv)" in dunnock.refusal("inspect", tmp_path / "model.onnx")
 
@@ -329,8 +329,6 @@ BAD_CASES = {
     "holds an infinity": (["N", 6], 13, lambda n: n.Gemm("x", w(6, 2), f(0, np.inf))),
     "a scale is nan": (ROWS, 13, lambda n: n.QuantizeLinear("x", f(np.nan))),
     "a scale is 0": (ROWS, 13, lambda n: n.QuantizeLinear("x", f(0))),
-    "quantized to int16": (ROWS, 21, lambda n: n.QuantizeLinear("x", f(1), np.int16(0))),
-    "[?,3,?,?], but only the batch": (["N", 3, "H", "W"], 13, lambda n: n.Relu("x")),
     "oldest supported is 7": (ROWS, 6, lambda n: n.Relu("x")),
     "must be a constant": (IMAGE, 13, lambda n: n.Conv("x", "x")),
     "nothing gives 'ghost'": (ROWS, 13, lambda n: n.Add("x", "ghost")),

@@ -11,35 +11,46 @@ def peer_of(path):
     return OnnxRuntime(path) if path.suffix == ".onnx" else LiteRt(path, OpResolverType.AUTO)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "backbones/mbv1-w0.25.f32.tflite",
-        "backbones/mbv2-w0.35.f32.onnx",
-        "backbones/mcunet-5fps.f32.onnx",
-        "backbones/proxyless-w0.3.f32.onnx",
-        "mlperf-tiny/anomaly.f32.tflite",
-        "mlperf-tiny/resnet8.f32.tflite",
-        "mlperf-tiny/vww.f32.tflite",
-        "tflite-micro/hello_world.f32.tflite",
-        "tflite-micro/mnist_lstm.f32.tflite",
-        "varied/blazeface.f16.tflite",
-        "varied/dtln-lstm.f32.onnx",
-        "varied/fastestdet.f32.onnx",
-        "varied/gtcrn-gru.f32.onnx",
-        "varied/hand-keypoint-mlp.tflite",
-        "varied/har-conv1d.f32.tflite",
-        "varied/iris-mlp.f32.onnx",
-        "varied/micro_kws.f32.onnx",
-        "varied/mnist-cntk.f32.onnx",
-        "varied/ultraface-slim.f32.onnx",
-    ],
-)
+FLOAT_MODELS = [
+    "backbones/mbv1-w0.25.f32.tflite",
+    "backbones/mbv2-w0.35.f32.onnx",
+    "backbones/mcunet-5fps.f32.onnx",
+    "backbones/proxyless-w0.3.f32.onnx",
+    "mlperf-tiny/anomaly.f32.tflite",
+    "mlperf-tiny/resnet8.f32.tflite",
+    "mlperf-tiny/vww.f32.tflite",
+    "tflite-micro/hello_world.f32.tflite",
+    "tflite-micro/mnist_lstm.f32.tflite",
+    "varied/blazeface.f16.tflite",
+    "varied/dtln-lstm.f32.onnx",
+    "varied/fastestdet.f32.onnx",
+    "varied/gtcrn-gru.f32.onnx",
+    "varied/hand-keypoint-mlp.tflite",
+    "varied/har-conv1d.f32.tflite",
+    "varied/iris-mlp.f32.onnx",
+    "varied/micro_kws.f32.onnx",
+    "varied/mnist-cntk.f32.onnx",
+    "varied/ultraface-slim.f32.onnx",
+]
+
+
+@pytest.mark.parametrize("name", FLOAT_MODELS)
 def test_float_model(dunnock, shared, tmp_path, name):
     path = shared / "models" / name
     peer = peer_of(path)
     inputs = peer.noise()
     assert_close(run_dunnock(dunnock, path, inputs, tmp_path), peer.run(inputs))
+
+
+@pytest.mark.parametrize("name", [*FLOAT_MODELS, "varied/squeezenet.f16.onnx"])
+def test_float_model_quantizes_and_verifies(dunnock, shared, tmp_path, name):
+    path, data, small = shared / "models" / name, tmp_path / "data.npz", tmp_path / "small.onnx"
+    np.savez(data, **peer_of(path).noise())
+    dunnock("quantize", path, "--data", data, "-o", small)
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(small).graph.node}
+    report = dunnock.json("verify", small, "--data", data)
+    assert report["values_checked"] > 0
+    assert report["mismatches"] == 0
 
 
 # The peers round to float16 or quantize on the fly, and single steps grow through a network.
@@ -48,12 +59,17 @@ def test_float_model(dunnock, shared, tmp_path, name):
     [
         "backbones/mbv1-w0.25.int8.tflite",
         "backbones/mbv1-w0.25.uint8.tflite",
+        "backbones/mbv2-w0.35.int8.onnx",
+        "backbones/mcunet-5fps.int8.onnx",
+        "backbones/proxyless-w0.3.int8.onnx",
         "mcunet/mcunet-detection.int8.tflite",
         "mcunet/mcunet-vww.int8.tflite",
         "mlperf-tiny/anomaly.int8.tflite",
         "mlperf-tiny/kws.hybrid.tflite",
         "mlperf-tiny/kws.int8.tflite",
+        "mlperf-tiny/resnet8.int8.tflite",
         "mlperf-tiny/vww.int8.tflite",
+        "tflite-micro/hello_world.int8.tflite",
         "tflite-micro/micro_speech.int8.tflite",
         "tflite-micro/mnist_lstm.int8.tflite",
         "varied/micro_kws.int8.tflite",

@@ -273,7 +273,7 @@ def test_per_channel_scales_far_apart(dunnock, tmp_path):
 @pytest.mark.parametrize(
     ("tensor", "field", "value", "reason"),
     [
-        (0, "type", schema.TensorType.INT16, "INT16"),
+        (0, "type", schema.TensorType.STRING, "STRING"),
         (1, "buffer", 99, "no buffer 99"),
         (1, "shape", [4, 6], "takes 24 bytes, but there are 20"),
         (1, "sparsity", table("SparsityParameters"), "sparse"),
@@ -301,12 +301,6 @@ def test_tensor_is_checked(dunnock, tmp_path, tensor, field, value, reason):
     model = DENSE.model(0.02, (0.07, -20))
     setattr(model.subgraphs[0].tensors[tensor], field, value)
     assert reason in dunnock.refusal("inspect", save(model, tmp_path))
-
-
-def test_free_size_is_refused(dunnock, tmp_path):
-    model = Case("RELU", Input(1, 1, 5)).model()
-    model.subgraphs[0].tensors[0].shapeSignature = [-1, -1, 5]
-    assert "[?,?,5], but only the batch" in dunnock.refusal("inspect", save(model, tmp_path))
 
 
 def test_custom_operator_is_named(dunnock, tmp_path):

@@ -6,6 +6,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from onnx_models import Mlp, onnx_bytes, rows, subtractor
@@ -172,3 +173,23 @@ def test_a_long_summary_is_cut_short():
     assert "24 more" in repr(model)
     assert repr(model).count("Tanh") == 16
     assert repr(model.summary()).count("Tanh") == 40
+
+
+def test_free_sizes_come_from_each_call():
+    text = """<ir_version: 10, opset_import: ["": 20]>
+        net (float[batch, length] x) => (float[batch, length] y) {
+            axis = Constant <value_int = 1> ()
+            y = CumSum (x, axis)
+        }"""
+    model = dunnock.load(onnx.parser.parse_model(text).SerializeToString(), classes=["a", "b"])
+    assert model.has_free_sizes and model.inputs[0].shape == (1, -1)
+    assert "x[1, -1]" in repr(model)
+    for length in [*range(1, 20), 3]:
+        x = np.arange(3 * length, dtype=np.float32).reshape(3, length)
+        np.testing.assert_array_equal(model(x), x.cumsum(1))
+
+    with pytest.raises(dunnock.Error, match=r"with model.with_sizes\({'x': \[1,N\]}\)"):
+        model.to_onnx()
+    for fixed in model.with_sizes([1, 2]), model.with_sizes(dim={"length": 2}):
+        saved = dunnock.load(fixed.to_onnx())
+        assert (saved.inputs[0].shape, saved.classes) == ((1, 2), ("a", "b"))

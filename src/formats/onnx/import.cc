@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "core/error.h"
-#include "formats/free_batch.h"
 #include "formats/onnx/onnx_node.h"
 #include "formats/onnx/state_ports.h"
 
@@ -75,9 +74,10 @@ class GraphImport {
       read_names_.insert(node.inputs.begin(), node.inputs.end());
   }
 
-  void add_model(const StatePorts& state) {
+  void add_model(const std::vector<Shape>& shapes, const StatePorts& state) {
+    const Shape* shape = shapes.data();
     for (const ValueInfoProto* info : fed_inputs(graph_)) {
-      within(fmt::format("input '{}'", info->name), [&] { add_input(*info); });
+      within(fmt::format("input '{}'", info->name), [&] { add_input(*info, *shape++); });
     }
     for (const auto& [first, next] : state) {
       if (!first->tensor) refuse("state '{}': {}", first->name, first->fault);
@@ -109,18 +109,15 @@ class GraphImport {
     return lost_.contains(name) || (outer_ != nullptr && outer_->is_lost(name));
   }
 
+  /// Builder::input refuses the sizes that stay free.
   Shape fixed_shape(const ValueInfoProto& info) const {
-    if (!info.shape) refuse("it is not a tensor of a known rank; export the model with its shape");
+    if (!info.shape) refuse("its rank is not known");
     Shape shape = *info.shape;
     if (has_free_first_size(info)) shape[0] = batch_;
-    if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
-      refuse_free_size(*info.shape);
-    }
     return shape;
   }
 
-  void add_input(const ValueInfoProto& info) {
-    Shape shape = fixed_shape(info);
+  void add_input(const ValueInfoProto& info, Shape shape) {
     define(info.name, builder_.input(info.name, std::move(shape), {dtype_of_code(info.type_code)}));
   }
 
@@ -223,31 +220,49 @@ class GraphImport {
   std::unordered_set<std::string_view> lost_;
 };
 
+Declaration declaration_of(const ValueInfoProto& info) {
+  Declaration declared{info.name, {}, info.shape.value_or(Shape{}), info.size_names};
+  if (info.type_code != 0) declared.encoding.dtype = dtype_of_code(info.type_code);
+  declared.size_names.resize(declared.shape.size());
+  return declared;
+}
+
 }  // namespace
 
-Graph import_model(const ModelProto& model) {
+ModelSource source_of(const std::shared_ptr<const ModelProto>& file) {
+  const ModelProto& model = *file;
   if (model.opset == 0) refuse("this ONNX file names no opset; it may be cut short");
   if (model.opset < kOldestOpset) {
     refuse("its opset is {}, and the oldest supported is {}; onnx.version_converter can raise it",
            model.opset, kOldestOpset);
   }
-  const std::vector<const ValueInfoProto*> inputs = fed_inputs(model);
-  const StatePorts state = state_ports(model);
-  const bool is_free = state.empty() && !inputs.empty() &&
-                       std::all_of(inputs.begin(), inputs.end(),
-                                   [](const auto* info) { return has_free_first_size(*info); });
-  TransposedConstants transposes;
-  const auto import = [&](int64_t batch) {
-    Builder builder(is_free, model.file_bytes);
-    if (is_free) builder.transposes = &transposes;
-    GraphImport(builder, model, model.opset, batch).add_model(state);
+  ModelSource source{.metadata = model.metadata};
+  std::erase_if(source.metadata,
+                [](const auto& entry) { return entry.first.starts_with(kStateKey); });
+  for (const ValueInfoProto* info : fed_inputs(model)) {
+    within(fmt::format("input '{}'", info->name), [&] {
+      if (!info->shape)
+        refuse("it is not a tensor of a known rank; export the model with its shape");
+      if (info->shape->size() > kMaxRank) element_count(Shape(info->shape->size(), 1));
+      source.inputs.push_back(declaration_of(*info));
+    });
+  }
+  for (const ValueInfoProto& info : model.outputs)
+    source.outputs.push_back(
+        within(fmt::format("output '{}'", info.name), [&] { return declaration_of(info); }));
+  source.import_at = [file, metadata = source.metadata](const std::vector<Shape>& shapes,
+                                                        bool has_free_batch,
+                                                        TransposedConstants* transposes) {
+    const StatePorts state = state_ports(*file);
+    Builder builder(has_free_batch && state.empty(), file->file_bytes);
+    builder.transposes = transposes;
+    GraphImport(builder, *file, file->opset, has_free_batch ? shapes[0][0] : 1)
+        .add_model(shapes, state);
     Graph graph = std::move(builder).finish();
-    graph.metadata = model.metadata;
-    std::erase_if(graph.metadata,
-                  [](const auto& entry) { return entry.first.starts_with(kStateKey); });
+    graph.metadata = metadata;
     return graph;
   };
-  return is_free ? import_with_free_batch(import) : import(1);
+  return source;
 }
 
 }  // namespace dunnock::onnx

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
+
+#include "formats/model_source.h"
 #include "formats/onnx/proto.h"
-#include "graph/graph.h"
 
 namespace dunnock::onnx {
 
-Graph import_model(const ModelProto& model);
+ModelSource source_of(const std::shared_ptr<const ModelProto>& file);
 
 }  // namespace dunnock::onnx

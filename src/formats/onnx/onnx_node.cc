@@ -62,6 +62,7 @@ ImporterTable<OnnxNode>::Families importer_families() {
       {"Elementwise", elementwise_importers()},
       {"Movement", movement_importers()},
       {"Resizing", resize_importers()},
+      {"Sampling", sampling_importers()},
       {"Indices and conditions", selection_importers()},
       {"Signals", signal_importers()},
       {"Quantization", quantization_importers()},

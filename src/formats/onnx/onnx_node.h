@@ -94,6 +94,7 @@ Importers quantization_importers();
 Importers recurrent_importers();
 Importers reduction_importers();
 Importers resize_importers();
+Importers sampling_importers();
 Importers selection_importers();
 Importers signal_importers();
 

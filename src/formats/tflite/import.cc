@@ -8,7 +8,6 @@
 #include "core/error.h"
 #include "formats/compose/math.h"
 #include "formats/constants.h"
-#include "formats/free_batch.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace dunnock::tflite {
@@ -17,9 +16,20 @@ namespace {
 constexpr int64_t kOmitted = -1;
 constexpr int kMaxSubgraphDepth = 8;
 
-bool has_free_first_size(const ModelFile& file, int64_t tensor) {
+Declaration declaration_of(const ModelFile& file, int64_t tensor) {
+  const Value value = file.declaration(tensor);
+  Declaration declared{value.name, value.encoding, value.shape,
+                       std::vector<std::string>(value.shape.size())};
   const Shape signature = file.signature(tensor);
-  return !signature.empty() && signature[0] < 0;
+  for (size_t axis = 0; axis < signature.size(); ++axis) {
+    // The converter stores 1 for a size that it does not know.
+    if (signature[axis] < 0 && value.shape[axis] <= 1) declared.shape[axis] = -1;
+  }
+  if (!signature.empty() && signature[0] < 0) {
+    declared.shape[0] = -1;
+    declared.size_names[0] = "batch";
+  }
+  return declared;
 }
 
 /// What the subgraphs of one model share.
@@ -38,10 +48,10 @@ class SubgraphImport : public Scope {
   SubgraphImport(const ModelFile& file, int64_t index, SharedImport& shared)
       : file_(file.subgraph(index)), index_(index), shared_(shared), builder_(shared.builder) {}
 
-  /// With no batch given, inputs have the shapes in the file.
-  void add_model(std::optional<int64_t> batch) {
+  void add_model(const std::vector<Shape>& shapes) {
+    const Shape* shape = shapes.data();
     for (const int64_t tensor : file_.inputs()) {
-      within(fmt::format("input '{}'", file_.name(tensor)), [&] { add_input(tensor, batch); });
+      within(fmt::format("input '{}'", file_.name(tensor)), [&] { add_input(tensor, *shape++); });
     }
     for (const schema::Operator* op : file_.operators()) add_node(*op);
     builder_.expect_no_faults();
@@ -91,15 +101,9 @@ class SubgraphImport : public Scope {
     return shared_.variables.handle(fmt::format("{}:{}", index_, tensor), file_.name(tensor));
   }
 
-  void add_input(int64_t tensor, std::optional<int64_t> batch) {
-    Value declared = file_.declaration(tensor);
-    const Shape signature = file_.signature(tensor);
-    // The converter stores 1 for a size that it does not know.
-    for (size_t axis = 1; axis < signature.size(); ++axis) {
-      if (signature[axis] < 0 && declared.shape[axis] <= 1) refuse_free_size(signature);
-    }
-    if (batch) declared.shape[0] = *batch;
-    const ValueId input = builder_.input(declared.name, declared.shape, declared.encoding);
+  void add_input(int64_t tensor, const Shape& shape) {
+    const Value declared = file_.declaration(tensor);
+    const ValueId input = builder_.input(declared.name, shape, declared.encoding);
     define(tensor, has_wide_codes(declared.encoding) ? builder_.as_float32(input) : input);
   }
 
@@ -229,19 +233,19 @@ bool is_tflite(std::string_view bytes) {
   return bytes.size() >= 8 && schema::ModelBufferHasIdentifier(bytes.data());
 }
 
-Graph import_model(std::string_view bytes) {
+ModelSource source_of(std::string_view bytes) {
   const ModelFile file(bytes);
-  const std::vector<int64_t> inputs = file.inputs();
-  const auto import = [&](std::optional<int64_t> batch) {
-    SharedImport shared(batch.has_value(), file.size());
-    SubgraphImport(file, 0, shared).add_model(batch);
+  ModelSource source;
+  for (const int64_t tensor : file.inputs()) source.inputs.push_back(declaration_of(file, tensor));
+  for (const int64_t tensor : file.outputs())
+    source.outputs.push_back(declaration_of(file, tensor));
+  source.import_at = [file](const std::vector<Shape>& shapes, bool has_free_batch,
+                            TransposedConstants* /*transposes*/) {
+    SharedImport shared(has_free_batch, file.size());
+    SubgraphImport(file, 0, shared).add_model(shapes);
     return std::move(shared.builder).finish();
   };
-  const bool is_free =
-      !inputs.empty() && std::all_of(inputs.begin(), inputs.end(), [&](int64_t tensor) {
-        return has_free_first_size(file, tensor);
-      });
-  return is_free ? import_with_free_batch(import) : import(std::nullopt);
+  return source;
 }
 
 }  // namespace dunnock::tflite

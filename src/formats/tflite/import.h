@@ -2,13 +2,14 @@
 
 #include <string_view>
 
-#include "graph/graph.h"
+#include "formats/model_source.h"
 
 namespace dunnock::tflite {
 
 /// By the file's identifier.
 bool is_tflite(std::string_view bytes);
 
-Graph import_model(std::string_view bytes);
+/// Keeps pointing into the bytes.
+ModelSource source_of(std::string_view bytes);
 
 }  // namespace dunnock::tflite

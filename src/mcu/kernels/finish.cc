@@ -116,7 +116,7 @@ void allow_float_arithmetic(Kernel& kernel) {
 
 void allow_math_library(std::string_view function, Kernel& kernel) {
   // Reducing a large angle takes long tables and a deep stack.
-  const bool takes_angle = function == "Sin" || function == "Cos";
+  const bool takes_angle = function == "Sin" || function == "Cos" || function == "Tan";
   kernel.routines["C library"] = 5000;
   kernel.routines[fmt::format("C library for {}", function)] = takes_angle ? 7000 : 5000;
   kernel.extra_stack_bytes += takes_angle ? 640 : 192;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/operand_types.h"
 #include "graph/recurrent_layers.h"
 #include "passes/quantizer/choices.h"
 #include "passes/traits.h"
@@ -19,6 +20,8 @@ constexpr double kSpreadBeforeOutput = 4;
 constexpr double kLeastTypicalSteps = 4;
 /// The same for any layer's input and result, in a model that has float between its layers anyway.
 constexpr double kLeastStepsInside = 0.5;
+/// A Fourier transform and a filter bank.
+constexpr int kMostFrontEndLayers = 2;
 
 /// Whether a step of its input can be a great change in its output.
 bool is_ill_conditioned(const Graph& graph, const Node& node) {
@@ -45,6 +48,12 @@ std::vector<int> owning_layers(const Graph& graph) {
   return owners;
 }
 
+/// Whether it compares values or picks among them. Such a node has no int8 form, and so gains
+/// nothing from int8 neighbours.
+bool chooses(const Node& node) {
+  return type_of_result(node.op) || node.is<Select>() || node.is<Lookup>() || node.is<Scatter>();
+}
+
 class NodeChooser {
  public:
   NodeChooser(const Graph& graph, const Histograms& histograms)
@@ -62,11 +71,14 @@ class NodeChooser {
   std::vector<Choice> choose() const {
     std::vector<bool> stays_float = delicate_values();
     const std::vector<bool> is_crushed = crushed_layers(stays_float);
+    const std::vector<bool> is_front_end = front_end_values();
     std::vector<bool> has_unlike_parts(graph_.values.size());
     std::vector<Choice> choices;
     for (const Node& node : graph_.nodes) {
       const bool mixes = joins_unlike_ranges(node) || reads_any(node, has_unlike_parts);
-      if (!is_candidate(node) || (is_layer(node) && (mixes || !is_finite(node)))) {
+      if (chooses(node)) stays_float[node.output] = true;
+      if (!is_candidate(node) || is_front_end[node.output] ||
+          (is_layer(node) && (mixes || !is_finite(node)))) {
         choices.push_back(Choice::kUnchanged);
       } else if (const Recurrent* op = node.as<Recurrent>()) {
         // A last state on its way out loses nothing.
@@ -94,9 +106,28 @@ class NodeChooser {
       for (size_t i = Recurrent::kFirstHidden; node->is<Recurrent>() && i < node->inputs.size();
            ++i)
         is_wanted[node->inputs[i]] = true;
+      if (chooses(*node) && !node->is<TopIndices>()) mark_inputs(*node, is_wanted);
       if (is_layer(*node) || !is_candidate(*node)) continue;
       is_marked[node->output] = is_wanted[node->output] || is_delicate(*node);
       if (is_marked[node->output]) mark_inputs(*node, is_wanted);
+    }
+    return is_marked;
+  }
+
+  /// What leads to a logarithm before the network proper, as in a log-mel spectrogram. Its small
+  /// values matter as much as its large ones.
+  std::vector<bool> front_end_values() const {
+    std::vector<int> layers_before(graph_.values.size());
+    for (const Node& node : graph_.nodes) {
+      int& count = layers_before[node.output];
+      for (const ValueId id : node.inputs) count = std::max(count, layers_before[id]);
+      count += is_layer(node) ? 1 : 0;
+    }
+    std::vector<bool> is_marked(graph_.values.size());
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const bool ends_it = node->op == Op{Unary{Unary::kLog}} && feeds_layer_[node->output] &&
+                           layers_before[node->output] <= kMostFrontEndLayers;
+      if (ends_it || is_marked[node->output]) mark_inputs(*node, is_marked);
     }
     return is_marked;
   }

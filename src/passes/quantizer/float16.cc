@@ -35,7 +35,8 @@ std::optional<Unfit> round_to_halves(std::span<const float> weights, Tensor& hal
   return unfit;
 }
 
-std::span<ValueId> factors_of(Node& node) {
+std::span<ValueId> factors_of(const Graph& graph, Node& node) {
+  if (is_embedding(graph, node)) return std::span(node.inputs).first(1);
   if (node.is<Recurrent>()) return std::span(node.inputs).subspan(Recurrent::kInputWeights, 2);
   const size_t count = has_weights(node) || node.is<MatMul>() ? 2 : 0;
   return std::span(node.inputs).first(count);
@@ -49,7 +50,7 @@ std::vector<Unfit> store_weights_as_float16(Graph& graph, const std::set<int>& k
   std::map<ValueId, ValueId> stored;
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     if (kept.contains(node)) continue;
-    for (ValueId& id : factors_of(graph.nodes[node])) {
+    for (ValueId& id : factors_of(graph, graph.nodes[node])) {
       if (!graph[id].is_constant() || !is_float32(graph[id])) continue;
       const auto [entry, is_new] = stored.try_emplace(id, id);
       if (is_new) {

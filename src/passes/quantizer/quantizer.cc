@@ -97,6 +97,7 @@ class ActivationQuantizer {
 class WeightQuantizer {
  public:
   void quantize(Graph& graph, Node& node) {
+    if (is_embedding(graph, node)) quantize(graph, node.inputs[0]);
     if (has_weights(node) || node.is<Recurrent>()) quantize(graph, node.inputs[1]);
     if (node.is<Recurrent>()) quantize(graph, node.inputs[Recurrent::kHiddenWeights]);
   }
@@ -131,7 +132,7 @@ void quantize_activations(Graph& graph, const Calibration& calibration, const st
   for (const Node& node : graph.nodes) first_inputs.push_back(node.inputs[0]);
   int index = 0;
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
-    if (choices[index] == Choice::kInt8Weights ||
+    if (choices[index] == Choice::kInt8Weights || is_embedding(graph, node) ||
         (choices[index] == Choice::kInt8 && node.is<Recurrent>()))
       weights.quantize(graph, node);
     if (choices[index] == Choice::kInt8) {

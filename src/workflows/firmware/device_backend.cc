@@ -16,6 +16,14 @@ std::vector<Tensor> pick(const std::vector<Tensor>& values, const std::vector<Va
   return picked;
 }
 
+/// The device gives indices as int32, whatever the model does.
+Tensor in_type_of(const Value& value, Tensor tensor) {
+  if (!value.is_plain_integer()) return tensor;
+  Tensor wide(value.encoding.dtype, tensor.shape());
+  for (int64_t i = 0; i < wide.size(); ++i) wide.set(i, tensor.get(i));
+  return wide;
+}
+
 std::vector<int8_t> codes_by(const auto& rescale, const Requantization& channel,
                              std::span<const int64_t> sums) {
   std::vector<int8_t> codes;
@@ -100,8 +108,8 @@ std::vector<Tensor> DeviceProgram::run(std::span<const Tensor> inputs) const {
     // An output that is also an input is a copy on the device, with a value of its own.
     const ValueId id = firmware.graph.outputs[i];
     const bool is_copy = id >= std::ssize(values);
-    values[is_copy ? firmware.graph.nodes[uses.writer[id]].inputs[0] : id] =
-        std::move(run.outputs[i]);
+    const ValueId own = is_copy ? firmware.graph.nodes[uses.writer[id]].inputs[0] : id;
+    values[own] = in_type_of(model_[own], std::move(run.outputs[i]));
   }
   evaluate_edges(values);
   return pick(values, model_.outputs);
@@ -111,7 +119,8 @@ std::vector<Tensor> DeviceProgram::trace(std::span<const Tensor> inputs) const {
   std::vector<Tensor> values = lead_in(inputs);
   std::vector<Tensor> traced = device_.trace(pick(values, device_.firmware().graph.inputs));
   for (size_t id = 0; id < values.size(); ++id) {
-    if (traced[id].size() > 0) values[id] = std::move(traced[id]);
+    if (traced[id].size() > 0)
+      values[id] = in_type_of(model_[static_cast<ValueId>(id)], std::move(traced[id]));
   }
   evaluate_edges(values);
   return values;

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "cpu/training/host_learner.h"
+#include "dunnock/evaluate.h"
 #include "mcu/training/device_learner.h"
 #include "mcu/training/plan.h"
 #include "passes/training/selection.h"
@@ -173,6 +174,7 @@ Loss loss_named(std::string_view name) {
 }
 
 Trained train(const Model& model, const Dataset& data, const TrainOptions& options) {
+  if (model.has_free_sizes()) return train(with_sizes_of(model, data), data, options);
   check_options(options);
   if (options.plan) training::selection_of(model.state().graph(), *options.plan);
   TrainReport report;

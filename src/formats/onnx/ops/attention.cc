@@ -19,6 +19,8 @@ struct Attention {
   ValueId values;
   /// Each is added to the scores.
   std::vector<ValueId> biases;
+  /// Whether a query may see no key at all, and so give zeros.
+  bool may_hide_all = false;
 };
 
 /// From [batch, tokens, heads * features], unless it has heads already.
@@ -84,7 +86,14 @@ std::vector<ValueId> attend(const OnnxNode& node, const Attention& attention) {
   stages.push_back(scores);
   for (const ValueId bias : attention.biases) scores = apply(builder, Binary::kAdd, scores, bias);
   stages.push_back(scores);
-  stages.push_back(scores = builder.add(Softmax{3}, {scores}));
+  scores = builder.add(Softmax{3}, {scores});
+  if (attention.may_hide_all) {
+    const ValueId is_blind = apply(builder, Binary::kEqual,
+                                   compose::reduce(builder, stages.back(), Reduction::kMax, {3}),
+                                   builder.scalar(-INFINITY));
+    scores = compose::where(builder, is_blind, builder.scalar(0), scores);
+  }
+  stages.push_back(scores);
   stages.push_back(
       compose::matmul(builder, scores, for_each_query_head(builder, attention.values, queries)));
   return stages;
@@ -121,6 +130,7 @@ ValueId import_attention(OnnxNode& node) {
     if (node.flag("is_causal")) refuse("nonpad_kv_seqlen is not supported with is_causal");
     attention.biases.push_back(bias_of_lengths(builder, node.numbers(6), keys, -INFINITY));
   }
+  attention.may_hide_all = node.has(3) || node.has(6);
   const std::vector<ValueId> stages = attend(node, attention);
   const int64_t stage = node.attribute<int64_t>("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) refuse("its qk_matmul_output_mode is {}", stage);

@@ -1,5 +1,7 @@
 // QuantizeLinear and DequantizeLinear, and the operators on codes. Those are imported as the float
 // operator between the two, so that the passes know one form.
+#include <algorithm>
+
 #include "formats/compose/math.h"
 #include "formats/constants.h"
 #include "formats/onnx/onnx_node.h"
@@ -37,10 +39,24 @@ Encoding stated_encoding(const OnnxNode& node, size_t scale, DType dtype, const 
   return encoding;
 }
 
+/// uint16 is read as int32. An activation holds such codes as int16, with the same real values.
+Encoding signed_if_wide(Encoding encoding) {
+  if (encoding.dtype != DType::kInt32) return encoding;
+  encoding.dtype = DType::kInt16;
+  for (int32_t& zero_point : encoding.zero_points)
+    zero_point = std::clamp(zero_point, 0, UINT16_MAX) + INT16_MIN;
+  return encoding;
+}
+
 /// Input `index`, dequantized by the two inputs after it.
 ValueId dequantized_input(OnnxNode& node, size_t index, int64_t axis = 1) {
   const ValueId codes = node.input(index);
   const DType dtype = node.builder[codes].encoding.dtype;
+  if (dtype == DType::kInt16 && node.has(index + 2) && node.dtype(index + 2) == DType::kInt32) {
+    return dequantize(
+        node.builder, codes,
+        signed_if_wide(stated_encoding(node, index + 1, DType::kInt32, node.shape(index), axis)));
+  }
   return dequantize(node.builder, codes,
                     stated_encoding(node, index + 1, dtype, node.shape(index), axis));
 }
@@ -76,8 +92,7 @@ ValueId quantize_by(OnnxNode& node, ValueId x, size_t scale, int64_t axis = 1) {
   }
   if (codes.is_four_bit) refuse("activations quantized to four bits are not supported");
   expect_one_scale(encoding);
-  if (size_of(dtype) > 1) refuse("activations quantized to {} are not supported", name_of(dtype));
-  return builder.add(Identity{}, {x}, encoding);
+  return builder.add(Identity{}, {x}, signed_if_wide(encoding));
 }
 
 ValueId import_quantize(OnnxNode& node) {
@@ -179,7 +194,7 @@ ValueId dequantize(Builder& builder, ValueId codes, const Encoding& encoding) {
     return builder.constant(std::move(value));
   }
   expect_one_scale(encoding);
-  if (size_of(encoding.dtype) == 1) builder.adopt_encoding(codes, encoding);
+  if (size_of(encoding.dtype) <= 2) builder.adopt_encoding(codes, encoding);
   const Encoding held = builder[codes].encoding;
   const ValueId reals = builder.add(Identity{}, {codes}, Encoding{});
   if (held == encoding) return reals;

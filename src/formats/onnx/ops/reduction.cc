@@ -156,8 +156,16 @@ ValueId import_local_response_norm(OnnxNode& node) {
 }
 
 ValueId import_mean_variance_norm(OnnxNode& node) {
-  return compose::standardize(node.builder, node.operand(0),
-                              node.attribute<compose::Integers>("axes", {0, 2, 3}), 1e-18F);
+  using compose::apply;
+  Builder& builder = node.builder;
+  const auto axes = node.attribute<compose::Integers>("axes", {0, 2, 3});
+  const auto mean_of = [&](ValueId x) {
+    return compose::reduce(builder, x, Reduction::kMean, axes);
+  };
+  const ValueId x = apply(builder, Binary::kSub, node.operand(0), mean_of(node.operand(0)));
+  const ValueId deviation = apply(builder, Unary::kSqrt, mean_of(compose::square(builder, x)));
+  const ValueId least = builder.scalar(node.attribute<float>("epsilon", 1e-9F));
+  return apply(builder, Binary::kDiv, x, apply(builder, Binary::kAdd, deviation, least));
 }
 
 /// LayerNormalization and RMSNormalization.

@@ -49,7 +49,11 @@ ValueId cosine_window(OnnxNode& node, const std::vector<double>& terms) {
 }
 
 ValueId import_hann(OnnxNode& node) { return cosine_window(node, {0.5, -0.5}); }
-ValueId import_hamming(OnnxNode& node) { return cosine_window(node, {25.0 / 46, -21.0 / 46}); }
+ValueId import_hamming(OnnxNode& node) {
+  if (node.opset < 29) return cosine_window(node, {25.0 / 46, -21.0 / 46});
+  return cosine_window(
+      node, {node.attribute<float>("alpha", 0.54F), -node.attribute<float>("beta", 0.46F)});
+}
 ValueId import_blackman(OnnxNode& node) { return cosine_window(node, {0.42, -0.5, 0.08}); }
 
 /// Triangles whose corners are whole bins, evenly spaced in mels.

@@ -30,6 +30,14 @@ ValueId import_call_once(TfliteNode& node) {
   return kNoResult;
 }
 
+ValueId import_if(TfliteNode& node) {
+  const auto& options = node.options<schema::IfOptions>();
+  const std::vector<ValueId> inputs = node.inputs();
+  return node.results(
+      node.scope.import_subgraph(node.number(0) != 0 ? options.if_true() : options.if_false(),
+                                 {inputs.begin() + 1, inputs.end()}));
+}
+
 ValueId import_while(TfliteNode& node) {
   const auto& options = node.options<schema::WhileOptions>();
   std::vector<ValueId> carried = node.inputs();
@@ -50,6 +58,7 @@ Importers control_importers() {
   return {
       {"ASSIGN_VARIABLE", import_assign_variable},
       {"CALL_ONCE", import_call_once},
+      {"IF", import_if},
       {"READ_VARIABLE", import_read_variable},
       {"VAR_HANDLE", import_variable_handle},
       {"WHILE", import_while},
