@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "passes/pipeline.h"
@@ -13,6 +14,8 @@
 #include "passes/traits.h"
 #include "workflows/calibrate.h"
 #include "workflows/correct_drift.h"
+#include "workflows/model_state.h"
+#include "workflows/quantize_score.h"
 
 namespace dunnock {
 namespace {
@@ -23,6 +26,7 @@ constexpr int64_t kLeastSamplesToEqualize = 16;
 constexpr int64_t kCheapMacs = 100'000'000;
 /// Correcting drift holds a few tensors for all of those samples at once.
 constexpr int64_t kMostValuesHeld = 1 << 26;
+constexpr int64_t kSamplesToCompare = 16;
 
 int64_t samples_to_equalize(const Graph& graph, int64_t total) {
   int64_t macs = 1;
@@ -55,14 +59,32 @@ Shrinker int8_shrinker(const Graph& graph, const Samples& samples,
   const std::vector<int> prepared_layers = float_layer_nodes(prepared);
   std::map<int, int> prepared_nodes;
   for (size_t i = 0; i < layers.size(); ++i) prepared_nodes[layers[i]] = prepared_layers[i];
+  const auto rounded = [=](const std::set<int>& kept) {
+    std::set<int> nodes;
+    for (const int node : kept) nodes.insert(prepared_nodes.at(node));
+    Graph result = prepared;
+    quantize_activations(result, *calibration, nodes);
+    return normalize(std::move(result));
+  };
+  const auto corrected = [=](Graph result) {
+    correct_drift(result, layer_inputs, some, options);
+    return result;
+  };
+
+  // Correcting drift helps some networks much and harms others, so it is tried.
+  const Graph plain = rounded({});
+  std::optional<Graph> better;
+  if (graph.first_state.empty()) {
+    const RunOptions run{.isa = options.isa};
+    const Baseline baseline(model_of(graph, run), samples.choose(kSamplesToCompare, 1));
+    const auto noise = [&](const Graph& trial) {
+      return baseline.drop_of(model_of(trial, run)).noise;
+    };
+    if (Graph trial = corrected(plain); noise(trial) < noise(plain)) better = std::move(trial);
+  }
   return {layers, [=](const std::set<int>& kept) {
-            std::set<int> nodes;
-            for (const int node : kept) nodes.insert(prepared_nodes.at(node));
-            Graph result = prepared;
-            quantize_activations(result, *calibration, nodes);
-            result = normalize(std::move(result));
-            if (result.first_state.empty()) correct_drift(result, layer_inputs, some, options);
-            return result;
+            if (kept.empty()) return better.value_or(plain);
+            return better ? corrected(rounded(kept)) : rounded(kept);
           }};
 }
 

@@ -84,10 +84,18 @@ TEST_F(Quantize, ScoresSurviveAConcatWithBoxes) {
   EXPECT_LT(error(quantized, 1), 0.02);
 }
 
-TEST_F(Quantize, ALayerThatReadsUnlikeRangesStaysFloat) {
+TEST_F(Quantize, UnlikeRangesBeforeALayerAreEvenedOut) {
   const ValueId joined = join(dense(x_, {400, 240}, {0}), dense(x_, {0.5, -0.5}, {0}));
   const auto [quantized, report] = calibrated(dense(joined, {0.001, 1}, {0}));
-  EXPECT_EQ(report.float_layers, std::vector<std::string>{"dense2"});
+  EXPECT_TRUE(report.float_layers.empty());
+  EXPECT_LT(error(quantized, 0), 0.03);
+}
+
+TEST_F(Quantize, ALayerStaysFloatIfItsUnlikeRangesCannotBeScaled) {
+  const ValueId small = graph_.add_node("small", Unary{Unary::kTanh}, {dense(x_, {1, -1}, {0})});
+  const auto [quantized, report] =
+      calibrated(dense(join(dense(x_, {400, 240}, {0}), small), {0.001, 1}, {0}));
+  EXPECT_EQ(report.float_layers, (std::vector<std::string>{"tanh0", "dense2"}));
   EXPECT_LT(error(quantized, 0), 0.03);
 }
 

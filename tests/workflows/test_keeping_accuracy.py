@@ -146,7 +146,9 @@ def planted(folder, depth, sensitive, outlier=3000, labels=True, outputs=4):
         branch = net.dense(x, WIDTH, WIDTH)
         size = 1 if index in sensitive else 0.3 / np.sqrt(depth)
         huge = outlier * ~alive * (index in sensitive)
-        change(net, -2, lambda weights, size=size, huge=huge: (weights * size + huge) * alive[:, None])
+        change(
+            net, -2, lambda weights, size=size, huge=huge: (weights * size + huge) * alive[:, None]
+        )
         change(net, -1, np.zeros_like)
         x = net.op("Add", x, branch)
     net.dense(x, WIDTH, outputs)

@@ -16,9 +16,6 @@ constexpr size_t kCountedValues = 8192;
 /// A sample counts as having at most this many times the usual energy.
 constexpr double kMostEnergy = 4;
 
-/// Clipping harms a few samples and rounding harms all, so its squared error counts for less.
-constexpr double kClipWeight = 0.3;
-
 struct Bin {
   float value;
   double count;
@@ -34,7 +31,7 @@ double squared_error(std::span<const Bin> bins, Range range) {
   for (const auto& [value, count] : bins) {
     const double clipped = value - std::clamp(value, range.min, range.max);
     // A value that rounds to zero, which has a code, is off by no more than itself.
-    error += count * (kClipWeight * clipped * clipped + std::min(rounding, double{value} * value));
+    error += count * (clipped * clipped + std::min(rounding, double{value} * value));
   }
   return error;
 }

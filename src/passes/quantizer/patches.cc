@@ -48,7 +48,10 @@ Patches::Patches(const Graph& graph, const Node& node, int64_t inputs)
       row_size_(window_.taps() * depth_),
       groups_(input_.channels / depth_),
       taken_from_each_(
-          ceil_div(std::max(kLeastPatches, kPatchesForEachWeight * row_size_), inputs)) {}
+          ceil_div(std::max(kLeastPatches, kPatchesForEachWeight * row_size_), inputs)) {
+  taken_from_each_ = std::min(taken_from_each_, output_.batch * output_.height * output_.width);
+  patches_.reserve(inputs * taken_from_each_ * row_size_ * groups_);
+}
 
 bool Patches::are_worth_it(const Graph& graph, const Node& node) {
   if (!has_weights(node) || !is_float32(graph[node.output]) || graph[node.output].size() == 0)
@@ -60,7 +63,7 @@ bool Patches::are_worth_it(const Graph& graph, const Node& node) {
 
 void Patches::add(const Tensor& input) {
   const int64_t pixels = output_.batch * output_.height * output_.width;
-  const int64_t count = std::min(taken_from_each_, pixels);
+  const int64_t count = taken_from_each_;
   for (int64_t i = 0; i < count; ++i) {
     take(input.values<float>().data(),
          random_.integer(pixels * i / count, pixels * (i + 1) / count - 1));
