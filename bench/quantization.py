@@ -42,8 +42,8 @@ def pixels(size: int, mean: object, std: object, *, fit: str, planar: bool = Fal
         left, top = ((length - side) // 2 for length in image.size)
         if fit != "squash":
             image = image.crop((left, top, left + side, top + side))
-        values = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
-        values = ((values - np.array(mean)) / np.array(std)).astype(np.float32)
+        resized = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+        values: Floats = ((resized - np.array(mean)) / np.array(std)).astype(np.float32)
         return values.transpose(2, 0, 1) if planar else values
 
     return decode
