@@ -293,7 +293,7 @@ def test_per_channel_scales_far_apart(dunnock, tmp_path):
             1,
             "quantization",
             table("QuantizationParameters", detailsType=1, details=table("CustomQuantization")),
-            "custom quantization",
+            "custom and multi-axis quantization",
         ),
     ],
 )
