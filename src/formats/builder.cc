@@ -25,6 +25,7 @@ constexpr int64_t kMaxConstantElements = int64_t{1} << 30;
 constexpr int64_t kFoldingSteps = int64_t{1} << 28;
 constexpr int64_t kFoldingStepsPerByte = 128;
 
+constexpr int64_t kMostNodesImported = 1'000'000;
 constexpr size_t kMostFaults = 200;
 
 template <typename... Operators>
@@ -242,6 +243,10 @@ bool Builder::import_node(const std::string& name, std::string_view type,
   const size_t first_node = graph_.nodes.size();
   const auto first_value = static_cast<ValueId>(graph_.values.size());
   try {
+    // Those of a loop's body count in each round, even if they add nothing.
+    if (++nodes_imported_ > kMostNodesImported)
+      give_up(
+          fmt::format("it unrolls past the limit of {} nodes", with_commas(kMostNodesImported)));
     import();
   } catch (const Error& error) {
     std::string fault = fmt::format("node '{}' ({}): {}", name, type, error.what());

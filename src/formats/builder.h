@@ -87,6 +87,7 @@ class Builder {
   int64_t constant_elements_left_;
   int64_t folding_steps_left_;
   int64_t unrolled_steps_ = 0;
+  int64_t nodes_imported_ = 0;
   bool has_given_up_ = false;
   std::vector<std::string> faults_;
   bool lacks_operators_ = false;
