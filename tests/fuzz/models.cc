@@ -15,6 +15,7 @@
 #include "tests/support/random_cases.h"
 #include "workflows/firmware/exporting.h"
 #include "workflows/model_state.h"
+#include "workflows/sized_models.h"
 
 namespace dunnock::fuzz {
 namespace {
@@ -78,12 +79,24 @@ void take_a_step(const Model& model, Random& random) {
   trainer.model();
 }
 
+/// With one small number for all the sizes that the file leaves free.
+OpenedModel opened_with_sizes(std::string_view bytes, Random& random) {
+  OpenedModel opened = open_model_bytes(bytes);
+  if (opened.graph) return opened;
+  const int64_t size = random.integer(1, 12);
+  std::vector<Shape> shapes;
+  for (const Declaration& input : opened.source->inputs)
+    std::ranges::replace(shapes.emplace_back(opened.source->shape_at(input, 1)), -1, size);
+  return {import_source(opened.source->with_shapes(shapes, false)).graph};
+}
+
 void feed_model(std::string_view bytes) {
-  if (!is_small(parse_model(bytes))) return;
   Random random = random_from(bytes);
+  OpenedModel opened = opened_with_sizes(bytes, random);
+  if (!opened.graph || !is_small(*opened.graph)) return;
   const std::vector<Isa> isas = available_isas();
   const Model model =
-      Model::from_bytes(bytes, {.isa = isas[random.integer(0, std::ssize(isas) - 1)]});
+      model_of_opened(std::move(opened), {.isa = isas[random.integer(0, std::ssize(isas) - 1)]}, 0);
   inspect(model);
   compare_with_reference(model, random);
 
