@@ -34,14 +34,16 @@ DUNNOCK_INLINE typename L::Recurrence::Math::Number* working_state(int32_t sampl
 
 template <class L, class Number>
 DUNNOCK_INLINE void put_units(const Number* numbers, int32_t row) {
-  DUNNOCK_KEEP_LOOP for (int32_t unit = 0; unit < L::kUnits; ++unit)
-      L::Recurrence::put(numbers[unit], L::Output::row(0) + row * L::kUnits + unit);
+  DUNNOCK_KEEP_LOOP
+  for (int32_t unit = 0; unit < L::kUnits; ++unit)
+    L::Recurrence::put(numbers[unit], L::Output::row(0) + row * L::kUnits + unit);
 }
 
 template <class L, class Value, class Number>
 DUNNOCK_INLINE void take_units(const Value* values, int32_t limit, Number* numbers) {
-  DUNNOCK_KEEP_LOOP for (int32_t unit = 0; unit < L::kUnits; ++unit) numbers[unit] =
-      L::Recurrence::first(values[unit], limit);
+  DUNNOCK_KEEP_LOOP
+  for (int32_t unit = 0; unit < L::kUnits; ++unit)
+    numbers[unit] = L::Recurrence::first(values[unit], limit);
 }
 
 /// L::kYield is 0 for the sequence, 1 for the last hidden state and 2 for the last cell.
@@ -54,12 +56,14 @@ DUNNOCK_NOINLINE void recurrent(Rows) {
                                       {L::hidden_weights(), L::hidden_rows(), L::kUnits},
                                       *L::cell_limit()};
   auto* feedback = as<typename Math::Feedback>(working_state<L>(0, L::kKeptSamples * L::kStates));
-  DUNNOCK_KEEP_LOOP for (int32_t sample = 0; sample < L::kSamples; ++sample) {
+  DUNNOCK_KEEP_LOOP
+  for (int32_t sample = 0; sample < L::kSamples; ++sample) {
     Number* hidden = working_state<L>(sample, 0);
     Number* cell = working_state<L>(sample, L::kStates - 1);
     take_units<L>(L::FirstHidden::row(sample), kHiddenLimit, hidden);
     if (L::kStates > 1) take_units<L>(L::FirstCell::row(sample), kCellLimit, cell);
-    DUNNOCK_KEEP_LOOP for (int32_t step = 0; step < L::kSteps; ++step) {
+    DUNNOCK_KEEP_LOOP
+    for (int32_t step = 0; step < L::kSteps; ++step) {
       const int32_t row = sample * L::kSteps + (L::kIsReversed ? L::kSteps - 1 - step : step);
       recurrent_step<static_cast<Cell>(L::kCell)>(
           math, layer, L::Input::row(0) + row * L::kFeatures, hidden, cell, feedback);
@@ -72,8 +76,9 @@ DUNNOCK_NOINLINE void recurrent(Rows) {
 /// The last state of a layer that has run.
 template <class L>
 DUNNOCK_NOINLINE void last_state(Rows) {
-  DUNNOCK_KEEP_LOOP for (int32_t sample = 0; sample < L::kSamples; ++sample)
-      put_units<L>(working_state<L>(sample, L::kYield - 1), sample);
+  DUNNOCK_KEEP_LOOP
+  for (int32_t sample = 0; sample < L::kSamples; ++sample)
+    put_units<L>(working_state<L>(sample, L::kYield - 1), sample);
 }
 
 }  // namespace firmware

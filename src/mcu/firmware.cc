@@ -4,29 +4,25 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/files.h"
 #include "graph/print.h"
 #include "graph/state.h"
 #include "mcu/additions.h"
+#include "mcu/bounds.h"
 #include "mcu/device_graph.h"
 #include "mcu/kernels/lowering.h"
+#include "mcu/targets.h"
 
 namespace dunnock::mcu {
 namespace {
-
-// Upper bounds, which the tests hold against builds by GCC at -O2 and -Os.
-constexpr int64_t kStackBytes = 384;
-constexpr int64_t kRunCodeBytes = 900;
-constexpr int64_t kCallCodeBytes = 64;
-/// With memcpy and memset.
-constexpr int64_t kStateCodeBytes = 800;
 
 /// Gathers the layers, and the workload that they are to the schedule.
 class Planner {
  public:
   Planner(Firmware& firmware, const Additions& additions)
-      : firmware_(firmware), graph_(firmware.graph), additions_(additions) {
-    const Core* core = core_for(firmware.target.name);
+      : firmware_(firmware),
+        graph_(firmware.graph),
+        additions_(additions),
+        core_(core_for(firmware.target.name)) {
     firmware.tensor_of.assign(graph_.values.size(), -1);
     for (const ValueId input : given_inputs(graph_)) add_input(input);
     // State is read where it lasts, so the schedule has to find no room for it.
@@ -35,26 +31,7 @@ class Planner {
     for (const ValueId input : graph_.inputs) add_layers_after(input);
     const Uses uses(graph_);
     for (const Node& node : graph_.nodes) {
-      // The last node is a layer in any case, since a schedule needs one.
-      if (is_view(graph_, node) && !(firmware.layers.empty() && &node == &graph_.nodes.back())) {
-        firmware.tensor_of[node.output] = firmware.tensor_of[node.inputs[0]];
-        add_layers_after(node.output);
-        continue;
-      }
-      const Site site{graph_, node, core};
-      if (!firmware.target.input_by_rows && interleaves_planes(graph_, uses, node) &&
-          node.inputs[0] != additions.kept_input && !has_state(graph_)) {
-        add_layer(layer_of(node), lower_in_place(site), take_place_of_input(node));
-        add_layers_after(node.output);
-        continue;
-      }
-      within(fmt::format("node '{}' ({})", node.name, operator_name(graph_, node)), [&] {
-        const auto lower_op = [&](const auto& op) { return lower(op, site); };
-        const auto own = additions.lowerings.find(node.output);
-        Lowering lowering =
-            own == additions.lowerings.end() ? std::visit(lower_op, node.op) : own->second;
-        add_layer(layer_of(node), std::move(lowering), add_tensor(node.output));
-      });
+      add_node(node, uses);
       add_layers_after(node.output);
     }
     add_layers_after(Additions::kEnd);
@@ -105,6 +82,27 @@ class Planner {
     firmware_.layers.push_back({graph_[id].name, "Input", id});
   }
 
+  void add_node(const Node& node, const Uses& uses) {
+    // The last node is a layer in any case, since a schedule needs one.
+    if (is_view(graph_, node) && !(firmware_.layers.empty() && &node == &graph_.nodes.back())) {
+      firmware_.tensor_of[node.output] = firmware_.tensor_of[node.inputs[0]];
+      return;
+    }
+    const Site site{graph_, node, core_};
+    if (!firmware_.target.input_by_rows && interleaves_planes(graph_, uses, node) &&
+        node.inputs[0] != additions_.kept_input && !has_state(graph_)) {
+      add_layer(layer_of(node), lower_in_place(site), take_place_of_input(node));
+      return;
+    }
+    within(fmt::format("node '{}' ({})", node.name, operator_name(graph_, node)), [&] {
+      const auto lower_op = [&](const auto& op) { return lower(op, site); };
+      const auto own = additions_.lowerings.find(node.output);
+      Lowering lowering =
+          own == additions_.lowerings.end() ? std::visit(lower_op, node.op) : own->second;
+      add_layer(layer_of(node), std::move(lowering), add_tensor(node.output));
+    });
+  }
+
   Layer layer_of(const Node& node) const {
     const bool is_float = node.is<Recurrent>()
                               ? !graph_[node.inputs[0]].is_quantized()
@@ -135,17 +133,10 @@ class Planner {
   Firmware& firmware_;
   Graph& graph_;
   const Additions& additions_;
+  const Core* core_;
   Workload workload_;
   std::vector<Lowering> lowerings_;
 };
-
-int64_t stack_bytes_of(const Firmware& firmware) {
-  int64_t extra = 0;
-  for (const Layer& layer : firmware.layers) {
-    for (const Kernel& kernel : layer.kernels) extra = std::max(extra, kernel.extra_stack_bytes);
-  }
-  return kStackBytes + round_up(extra, 8);
-}
 
 /// Lays out what lasts from `start` on, and returns the bytes that it takes from any start.
 int64_t place_lasting(Firmware& firmware, int64_t start) {
@@ -163,57 +154,30 @@ int64_t place_lasting(Firmware& firmware, int64_t start) {
   return firmware.lasting_offsets.empty() ? 0 : end - round_up(start, 4) + 3;
 }
 
-int64_t state_flash_bytes(const Graph& graph) {
-  int64_t bytes = has_state(graph) ? kStateCodeBytes : 0;
-  for (const auto& first : graph.first_state)
-    bytes += 2 * kCallCodeBytes + (is_one_byte_repeated(*first) ? 0 : std::ssize(first->bytes()));
-  return bytes;
-}
-
-int64_t flash_bytes_of(const Firmware& firmware) {
-  constexpr int64_t kMostPadding = 7;
-  std::map<std::string, int64_t> shared;
-  SharedArrays arrays(firmware);
-  int64_t bytes = kRunCodeBytes + state_flash_bytes(firmware.graph);
-  for (const Layer& layer : firmware.layers) {
-    bytes += kCallCodeBytes;
-    for (const Kernel& kernel : layer.kernels) {
-      bytes += kernel.code_bytes;
-      shared.insert(kernel.routines.begin(), kernel.routines.end());
-      for (const Array& array : kernel.arrays)
-        bytes += arrays.earlier(array, {}) ? 0 : array.bytes() + kMostPadding;
-      for (const Access& access : kernel.tensors) {
-        const Value& value = firmware.graph[access.value];
-        if (!value.is_constant()) continue;
-        shared[fmt::format("constant {}", access.value)] = value.bytes() + kMostPadding;
-      }
-    }
+/// Takes firmware that has the smallest of the schedules.
+const RowSchedule& schedule_within_budget(const Firmware& smallest,
+                                          const std::vector<RowSchedule>& schedules) {
+  const std::optional<int64_t> budget = smallest.target.ram_bytes;
+  const int64_t least = smallest.ram_bytes();
+  std::optional<int64_t> arena_bytes;
+  if (budget) arena_bytes = *budget - (least - smallest.schedule.arena_bytes);
+  const RowSchedule* schedule = choose_schedule(schedules, arena_bytes);
+  if (schedule == nullptr) {
+    const Layer& layer = smallest.layers[smallest.schedule.fullest_task];
+    throw BudgetError(
+        fmt::format("the model does not fit in {} bytes of RAM: it needs at least {}, at the layer "
+                    "'{}' ({})",
+                    budget.value(), least, layer.name, layer.operation),
+        least);
   }
-  for (const auto& [name, size] : shared) bytes += size;
-  for (const Stage& stage : firmware.schedule.stages) {
-    if (stage.end_task - stage.first_task > 1) bytes += turn_bytes(stage) * std::ssize(stage.steps);
+  if (schedule->arena_bytes > INT32_MAX / 2) {
+    refuse("the model needs {} bytes of RAM, which is too much for firmware",
+           schedule->arena_bytes);
   }
-  return bytes;
+  return *schedule;
 }
 
 }  // namespace
-
-std::optional<std::string> SharedArrays::earlier(const Array& array, const std::string& name) {
-  if (is_learning_) return std::nullopt;
-  const auto [found, is_new] = names_.try_emplace(
-      {array.element_type, array.values.dtype(), as_chars(array.values.bytes())}, name);
-  return is_new ? std::nullopt : std::optional(found->second);
-}
-
-bool is_one_byte_repeated(const Tensor& tensor) {
-  const std::span<const std::byte> bytes = tensor.bytes();
-  return !bytes.empty() && std::ranges::count(bytes, bytes[0]) == std::ssize(bytes);
-}
-
-int64_t turn_bytes(const Stage& stage) {
-  const int64_t last_row = std::ranges::max(stage.steps, {}, &Step::first_row).first_row;
-  return std::max<int64_t>(last_row, stage.end_task) <= UINT8_MAX ? 2 : 8;
-}
 
 Firmware plan_firmware(const Graph& model, const Target& target) {
   return plan_firmware(device_graph(model, target.input_by_rows), target, {});
@@ -229,29 +193,14 @@ Firmware plan_firmware(Graph graph, const Target& target, const Additions& addit
   const RowSchedule& smallest = schedules.front();
   planner.build_kernels(smallest);
   firmware.stack_bytes = stack_bytes_of(firmware);
-  const int64_t reserved = firmware.stack_bytes + firmware.learning_bytes + firmware.flag_bytes() +
-                           place_lasting(firmware, smallest.arena_bytes) + kSpareArenaBytes;
-  firmware.least_ram_bytes = smallest.arena_bytes + reserved;
+  firmware.lasting_bytes = place_lasting(firmware, smallest.arena_bytes);
+  firmware.schedule = smallest;
+  firmware.least_ram_bytes = firmware.ram_bytes();
 
-  std::optional<int64_t> arena_bytes;
-  if (target.ram_bytes) arena_bytes = *target.ram_bytes - reserved;
-  const RowSchedule* schedule = choose_schedule(schedules, arena_bytes);
-  if (schedule == nullptr) {
-    const Layer& layer = firmware.layers[smallest.fullest_task];
-    throw BudgetError(
-        fmt::format("the model does not fit in {} bytes of RAM: it needs at least {}, at the layer "
-                    "'{}' ({})",
-                    *target.ram_bytes, firmware.least_ram_bytes, layer.name, layer.operation),
-        firmware.least_ram_bytes);
-  }
-  if (schedule->arena_bytes > INT32_MAX / 2) {
-    refuse("the model needs {} bytes of RAM, which is too much for firmware",
-           schedule->arena_bytes);
-  }
-  firmware.schedule = *schedule;
+  firmware.schedule = schedule_within_budget(firmware, schedules);
   planner.build_kernels(firmware.schedule);
   ensure(stack_bytes_of(firmware) == firmware.stack_bytes, "the band does not change the stack");
-  firmware.lasting_bytes = place_lasting(firmware, schedule->arena_bytes);
+  place_lasting(firmware, firmware.schedule.arena_bytes);
   for (const ValueId id : state_inputs(firmware.graph))
     firmware.schedule.places[firmware.tensor_of[id]].offset = firmware.lasting_offsets[id];
   firmware.flash_bytes = flash_bytes_of(firmware);

@@ -1,16 +1,12 @@
-// Turns a graph into firmware: kernels for a core, a schedule that fits its RAM, and then sources.
+// Turns a graph into firmware: kernels for a core, and a schedule that fits its RAM.
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
-#include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "dunnock/target.h"
 #include "graph/graph.h"
-#include "mcu/embedded.h"
 #include "mcu/kernel.h"
 #include "schedule/row_schedule.h"
 
@@ -67,51 +63,8 @@ struct Firmware {
   int64_t ram_bytes() const { return arena_bytes() + flag_bytes() + learning_bytes + stack_bytes; }
 };
 
-/// Finds the arrays that an earlier kernel has too, as the rounds of an unrolled loop do.
-class SharedArrays {
- public:
-  explicit SharedArrays(const Firmware& firmware) : is_learning_(firmware.learning_bytes > 0) {}
-
-  /// The name of an equal array that came before. If there is none, this one goes by `name`.
-  std::optional<std::string> earlier(const Array& array, const std::string& name);
-
- private:
-  /// Training refers to arrays by their own names.
-  bool is_learning_;
-  std::map<std::tuple<std::string, DType, std::string_view>, std::string> names_;
-};
-
-/// Whether a first state needs no copy in flash.
-bool is_one_byte_repeated(const Tensor& tensor);
-
 /// Takes a normalized graph. BudgetError gives the least RAM that would do, and the layer that
 /// sets it.
 Firmware plan_firmware(const Graph& model, const Target& target);
-
-/// A stage of several layers has a table in flash, with a layer and a row for each step.
-int64_t turn_bytes(const Stage& stage);
-
-/// What the header says beyond the graph.
-struct About {
-  /// Any text. identifier_for(name) begins the names of the files, functions and macros.
-  std::string name = "model";
-  std::vector<std::string> classes;
-  /// How a sample becomes an input, in words, for a comment.
-  std::string preprocessing;
-  /// Of (value - mean) / std: none, one, or one a channel.
-  std::vector<float> mean;
-  std::vector<float> std;
-
-  /// What firmware that learns adds: to the header, before the layers, and at the source's end.
-  std::string learning_header;
-  std::string learning_statics;
-  std::string learning_functions;
-};
-
-/// A lower-case C identifier.
-std::string identifier_for(std::string_view name);
-
-/// src/NAME.h, src/NAME.cpp, and the headers under src/dunnock/ that they need.
-std::vector<SourceFile> print_firmware(const Firmware& firmware, const About& about);
 
 }  // namespace dunnock::mcu

@@ -8,24 +8,9 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "mcu/array.h"
 
 namespace dunnock::mcu {
-
-/// Constants in flash. A kernel reaches them as Layer::NAME().
-struct Array {
-  std::string name;
-  /// One of the types of <stdint.h>, float, or a struct of firmware/ with 32-bit integer fields.
-  std::string element_type;
-  /// The fields of every element, one after another.
-  Tensor values;
-  int fields = 1;
-  /// How many of the first fields are one array.
-  int fields_in_array = 0;
-
-  int64_t bytes() const {
-    return fields > 1 ? 4 * values.size() : static_cast<int64_t>(values.bytes().size());
-  }
-};
 
 /// A tensor as a kernel reads or writes it: Layer::NAME::row(y).
 struct Access {

@@ -1,7 +1,8 @@
 // Firmware under the flags of users' projects.
 
 #include "dunnock/model.h"
-#include "mcu/device.h"
+#include "mcu/emulator/device.h"
+#include "mcu/print/print.h"
 #include "tests/support/shared.h"
 #include "workflows/model_state.h"
 #include "workflows/verify/inputs.h"
@@ -35,7 +36,9 @@ TEST_P(Build, ForSizeKeepsItsSpeedAndForDebuggingItsBytes) {
   EXPECT_LE(for_size.instructions, allowance * for_speed.instructions);
   EXPECT_LE(for_size.ram_bytes(), firmware_.ram_bytes());
   EXPECT_LE(for_size.flash_bytes, firmware_.flash_bytes);
-  EXPECT_EQ(run_with({"-O0", "-fstack-protector-all"}).outputs, for_speed.outputs);
+  const mcu::DeviceRun for_debugging = run_with({"-O0", "-fstack-protector-all"});
+  EXPECT_EQ(for_debugging.outputs, for_speed.outputs);
+  EXPECT_LE(for_debugging.stack_bytes, firmware_.stack_bytes + 1024) << "as the header says";
 }
 
 INSTANTIATE_TEST_SUITE_P(Firmware, Build, ::testing::ValuesIn(target_names()),

@@ -3,6 +3,7 @@
 
 #include "graph/print.h"
 #include "graph/reference.h"
+#include "mcu/print/print.h"
 #include "passes/pipeline.h"
 #include "tests/support/case_builder.h"
 #include "workflows/firmware/device_backend.h"
@@ -152,6 +153,22 @@ TEST(OnAnyBoard, AnInputMayBeAnOutput) {
   CaseBuilder builder(0, {});
   const ValueId input = builder.input({1, 7});
   EXPECT_TRUE(device_agrees(builder.finish({builder.dense(input, 3), input}), {"portable"}));
+}
+
+/// A function that firmware/floats.h lacks would be exported as code that does not compile.
+TEST(OnAnyBoard, EveryElementwiseFunctionHasAFloatForm) {
+  Case test{.inputs = {Tensor({6}, std::vector{-2.5F, -0.7F, 0.1F, 0.6F, 1.5F, 7.3F}),
+                       Tensor({6}, std::vector{2.0F, -0.3F, -1.5F, 0.25F, 3.0F, -2.0F})}};
+  Graph& graph = test.graph;
+  const ValueId a = graph.add_input("a", {6}, {DType::kFloat32});
+  const ValueId b = graph.add_input("b", {6}, {DType::kFloat32});
+  const auto add = [&](const auto& op, const std::vector<ValueId>& inputs) {
+    if (op.facts().kind != FunctionFacts::kPredicate)
+      graph.outputs.push_back(graph.add_node(std::string(op.name()), op, inputs));
+  };
+  for (const Unary& op : Unary::all()) add(op, {a});
+  for (const Binary& op : Binary::all()) add(op, {a, b});
+  EXPECT_TRUE(device_agrees(test, {"portable"}));
 }
 
 TEST(OnAnyBoard, FloatOperatorsAreWithinTheTolerance) {

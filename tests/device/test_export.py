@@ -10,22 +10,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from toolchains import CORES, WARNINGS, tool
 
-CORES = {
-    "portable": ["-mcpu=cortex-m0plus", "-mthumb"],
-    "cortex-m4": ["-mcpu=cortex-m4", "-mthumb"],
-    "cortex-m7": ["-mcpu=cortex-m7", "-mthumb", "-mfloat-abi=hard"],
-    "cortex-m55": ["-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"],
-}
-WARNINGS = [
-    "-Wall",
-    "-Wextra",
-    "-Wpedantic",
-    "-Wshadow",
-    "-Wconversion",
-    "-Wsign-conversion",
-    "-Werror",
-]
 HOSTILE = '*/ "; int x\\\n#error ??/\n%s @name@ \\'
 
 
@@ -85,12 +71,6 @@ def test_a_final_arg_max(dunnock, model, tmp_path):
     dunnock("export", tmp_path / "net.onnx", "--target", "cortex-m7", "-o", tmp_path / "out")
     assert "const int32_t* net_output(void);" in (tmp_path / "out/src/net.h").read_text()
     assert dunnock.json("verify", tmp_path / "net.onnx", "--target", "cortex-m7")["mismatches"] == 0
-
-
-def tool(*words):
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def contents(folder):
@@ -170,6 +150,15 @@ def test_names_stay_text(dunnock, tmp_path, name):
     report = dunnock.json("export", model, "--target", "host", *flags, "-o", tmp_path / "out")
     assert re.fullmatch(r"[a-z][a-z0-9_]*", report["name"])
     assert f"That is the class {label}" in run_example(tmp_path / "out", report["name"])
+
+
+def test_a_model_without_inputs_is_exported(dunnock, tmp_path):
+    scores = numpy_helper.from_array(np.float32([1, 3, 2]))
+    output = helper.make_tensor_value_info("y", TensorProto.FLOAT, [3])
+    nodes = [helper.make_node("Constant", [], ["y"], value=scores)]
+    onnx.save(helper.make_model(helper.make_graph(nodes, "g", [], [output])), tmp_path / "m.onnx")
+    dunnock("export", tmp_path / "m.onnx", "--target", "portable", "-o", tmp_path / "out")
+    assert "is number 1" in run_example(tmp_path / "out", "m")
 
 
 def test_the_header_states_what_the_board_measures(dunnock, model, tmp_path):

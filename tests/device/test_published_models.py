@@ -3,8 +3,9 @@
 import os
 
 import pytest
+from toolchains import CORES
 
-TARGETS = ["portable", "cortex-m4", "cortex-m7", "cortex-m55"]
+TARGETS = list(CORES)
 BENCHMARKS = {
     "kws": "mlperf-tiny/kws.int8.tflite",
     "vww": "mlperf-tiny/vww.int8.tflite",

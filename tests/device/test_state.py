@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from test_export import CORES, WARNINGS, tool
+from toolchains import CORES, WARNINGS, tool
 
 MAIN = """
 #include <stdio.h>

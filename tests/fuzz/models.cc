@@ -9,7 +9,7 @@
 #include "formats/write_onnx.h"
 #include "graph/limits.h"
 #include "graph/reference.h"
-#include "mcu/firmware.h"
+#include "mcu/print/print.h"
 #include "passes/pipeline.h"
 #include "tests/fuzz/harness.h"
 #include "tests/support/random_cases.h"

@@ -37,8 +37,7 @@ mcu::DeviceRun measure(const Target& target) {
   mcu::DeviceLearner device(graph, target);
   EXPECT_TRUE(learn_alike(device, *cpu::host_learner(graph, {}), samples));
   EXPECT_LE(device.firmware().ram_bytes(), target.ram_bytes.value());
-  const mcu::DeviceRun& run = device.measured();
-  return run;
+  return device.measured();
 }
 
 TEST(McuNetLearning, TakesHalfOfTinyEnginesInstructionsInHalfOfItsRam) {

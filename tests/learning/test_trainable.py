@@ -8,7 +8,6 @@ import hashlib
 import json
 import re
 import struct
-import subprocess
 import sys
 import zlib
 from pathlib import Path
@@ -16,18 +15,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from toolchains import CORES, tool
 
 HERE = Path(__file__).parent
 MODEL = HERE / "sample.onnx"
 SAMPLE = HERE / "sample.checkpoint"
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
-
-
-def tool(*words, **options):
-    command = list(map(str, words))
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def export(dunnock, folder, *flags, **options):
@@ -175,7 +168,7 @@ def test_an_autoencoder_scores_and_learns_without_labels(dunnock, shared, tmp_pa
 
 def test_clang_compiles_it_for_a_core(dunnock, tmp_path):
     export(dunnock, tmp_path, "--target", "cortex-m55", "--input", "rows")
-    core = ["--target=arm-none-eabi", "-ffreestanding", "-mcpu=cortex-m55", "-mfloat-abi=hard"]
+    core = ["--target=arm-none-eabi", "-ffreestanding", *CORES["cortex-m55"]]
     tool("clang++", *core, *WARNINGS, "-c", "src/model.cpp", cwd=tmp_path)
 
 

@@ -8,10 +8,10 @@
 #include <cmath>
 
 #include "core/error.h"
-#include "core/files.h"
 #include "core/folders.h"
 #include "graph/reference.h"
-#include "mcu/device.h"
+#include "mcu/emulator/device.h"
+#include "mcu/print/print.h"
 #include "mcu/print/text.h"
 #include "tests/support/case_builder.h"
 
@@ -27,10 +27,7 @@ std::string run_on_host(const Firmware& firmware, const std::string& main) {
   std::vector<SourceFile> files = print_firmware(firmware, {});
   files.push_back(
       {"main.cpp", "#include <stdio.h>\n#include \"src/model.cpp\"\nint main() {" + main + "}"});
-  for (const SourceFile& file : files) {
-    std::filesystem::create_directories((folder.path() / file.path).parent_path());
-    write_file(folder.path() / file.path, file.text);
-  }
+  write_sources(folder.path(), files);
   const std::chrono::seconds limit(300);
   const ToolResult built =
       run_tool({"c++"},

@@ -1,4 +1,4 @@
-#include "mcu/program.h"
+#include "mcu/emulator/program.h"
 
 #include <gtest/gtest.h>
 
@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "dunnock/target.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -40,14 +41,14 @@ std::string refusal_of(const auto& work) {
 
 TEST(Program, CountsALoopOfKnownLengthExactly) {
   const std::vector<uint32_t> turns = {1, 2, 3, 4, 5, 6, 7, 1000, 12345, 10'000'001};
-  for (const char* target : {"portable", "cortex-m4", "cortex-m7", "cortex-m55"}) {
+  for (const std::string_view target : target_names()) {
     const Program program(board_for(target), kKnownLoop);
     const std::string sent = program.run(as_chars(std::as_bytes(std::span(turns))));
     std::vector<board::Call> calls(turns.size());
     ASSERT_EQ(sent.size(), calls.size() * sizeof(board::Call));
     std::memcpy(calls.data(), sent.data(), sent.size());
     for (size_t i = 0; i < turns.size(); ++i) {
-      EXPECT_EQ(program.board().instructions_in(calls[i]), 4 + 2 * turns[i]) << target;
+      EXPECT_EQ(instructions_in(program.board(), calls[i]), 4 + 2 * turns[i]) << target;
       EXPECT_EQ(calls[i].stack_bytes, 24) << target;
     }
   }
@@ -58,7 +59,7 @@ TEST(Program, CountsPastTheWrapOfTheCounter) {
   const board::Time start{.ticks = 0xfffffff0, .hundredths = 7};
   const board::Time end{.ticks = static_cast<uint32_t>(start.ticks + 16'000'000'000),
                         .hundredths = start.hundredths + 64'001};
-  EXPECT_EQ(board_for("cortex-m7").instructions_between(start, end), 5'000'000'000);
+  EXPECT_EQ(instructions_between(board_for("cortex-m7"), start, end), 5'000'000'000);
 }
 
 TEST(Program, ReportsAFault) {

@@ -1,4 +1,5 @@
-// Runs the export named "model" once, as the host asks. The host's half is src/mcu/device.cc.
+// Runs the export named "model" once, as the host asks. The host's half is
+// src/mcu/emulator/device.cc.
 
 #include "harness.h"
 

@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -62,13 +61,26 @@ struct Tiling {
   Price price;
 };
 
+/// A struct in firmware/, and its header.
+struct InnerLoops {
+  std::string_view type;
+  std::string_view header;
+
+  /// As the kernel's type Core.
+  void name_in(Kernel& kernel) const;
+};
+
+constexpr InnerLoops kPortableLoops{"Portable", "portable.h"};
+constexpr InnerLoops kPortableLearningLoops{"PortableLearning", "learning_portable.h"};
+constexpr InnerLoops kDspLearningLoops{"DspLearning", "learning_dsp.h"};
+
 class Core {
  public:
   virtual ~Core() = default;
 
-  /// The struct in firmware/, and its header.
-  virtual std::string type() const = 0;
-  virtual std::string header() const = 0;
+  virtual InnerLoops loops() const = 0;
+  /// For the layers that train or that a gradient passes.
+  virtual InnerLoops learning_loops() const { return kPortableLearningLoops; }
 
   /// Nothing, whatever the band, leaves the layer to the portable core. So are all layers left that
   /// have other groups than one or depthwise, or many channels that tie.
@@ -79,9 +91,6 @@ class Core {
   /// For each element of an int8 addition.
   virtual double add_instructions() const = 0;
 };
-
-/// By the name of a target. Null for "portable".
-const Core* core_for(std::string_view target);
 
 const Core& dsp_core();
 const Core& helium_core();

@@ -69,7 +69,7 @@ Array shifts_of(std::span<const firmware::Rescale> rescales) {
   std::vector<int8_t> shifts(rescales.size());
   std::ranges::transform(rescales, shifts.begin(),
                          [](const firmware::Rescale& rescale) { return rescale.shift - 1; });
-  return {"shifts", "int8_t", Tensor({std::ssize(shifts)}, shifts)};
+  return array_of("shifts", shifts);
 }
 
 /// A convolution as a product of patches and weights, in steps of four inputs.
@@ -162,10 +162,8 @@ class DspProduct {
     std::vector<int32_t> multipliers(distinct.size());
     std::ranges::transform(distinct, multipliers.begin(), &firmware::Rescale::multiplier);
     kernel.constants.emplace_back("kSharesMultiplier", is_shared);
-    kernel.arrays.insert(kernel.arrays.end(),
-                         {words.array(),
-                          shifts_of(distinct),
-                          {"multipliers", "int32_t", Tensor({std::ssize(distinct)}, multipliers)}});
+    kernel.arrays.insert(kernel.arrays.end(), {words.array(), shifts_of(distinct),
+                                               array_of("multipliers", multipliers)});
     kernel.code_bytes += 160;
   }
 
@@ -268,8 +266,8 @@ class DspDepthwise {
 
 class DspCore final : public Core {
  public:
-  std::string type() const override { return "Dsp"; }
-  std::string header() const override { return "dsp.h"; }
+  InnerLoops loops() const override { return {"Dsp", "dsp.h"}; }
+  InnerLoops learning_loops() const override { return kDspLearningLoops; }
 
   std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const override {
     const std::vector<int8_t>& zero_points = convolution.weight_zero_points;

@@ -233,8 +233,8 @@ void pack_depthwise(const Convolution& convolution, Kernel& kernel) {
 
 class HeliumCore : public Core {
  public:
-  std::string type() const override { return "Helium"; }
-  std::string header() const override { return "helium.h"; }
+  InnerLoops loops() const override { return {"Helium", "helium.h"}; }
+  InnerLoops learning_loops() const override { return kDspLearningLoops; }
 
   std::optional<Tiling> tile(const Convolution& convolution, int64_t band) const override {
     if (std::max(convolution.depth(), convolution.output.channels) >= kMostValuesInPixel) return {};

@@ -26,7 +26,7 @@ class ConvolutionLowering {
     describe(site);
     if (site.is_float()) {
       use_portable_core("float", "PlainWeights<Self>");
-      kernel_.arrays.push_back({"biases", "float", *site.graph[site.operand(2)].constant});
+      kernel_.arrays.push_back(array_of("biases", *site.graph[site.operand(2)].constant));
       finish_floats(site, "FloatBiased<Self>", kernel_);
     } else {
       choose_integer_core(site);
@@ -107,8 +107,7 @@ class ConvolutionLowering {
     use_portable_core("int32_t",
                       is_symmetric ? "PlainWeights<Self>" : "WeightsWithZeroPoints<Self>");
     if (!is_symmetric) {
-      kernel_.arrays.push_back(
-          {"weight_zero_points", "int8_t", Tensor({std::ssize(zero_points)}, zero_points)});
+      kernel_.arrays.push_back(array_of("weight_zero_points", zero_points));
     }
     finish_instructions_ = finish_sums(site, channels, excess, kernel_);
   }
@@ -153,8 +152,7 @@ class ConvolutionLowering {
     kernel.function = "convolve_exact_channels";
     kernel.headers = {"exact_channels.h"};
     kernel.constants.emplace_back("kCount", std::ssize(unfit));
-    kernel.arrays = {{"channels", "int32_t", Tensor({std::ssize(unfit)}, unfit)},
-                     {"weights", "int8_t", Tensor({std::ssize(weights)}, weights)}};
+    kernel.arrays = {array_of("channels", unfit), array_of("weights", weights)};
     kernel.code_bytes = 800;
     const int64_t each = 4 * depth + 12 * convolution_.window.taps() +
                          finish_sums(site, their_channels, their_excess, kernel);
@@ -165,7 +163,7 @@ class ConvolutionLowering {
     Tensor values = *weights_;
     values.reshape({convolution_.output.channels, convolution_.depth()});
     if (convolution_.is_depthwise()) values = transposed(values, {1, 0});
-    kernel_.arrays.push_back({"weights", std::string(c_type(dtype_)), std::move(values)});
+    kernel_.arrays.push_back(array_of("weights", std::move(values)));
     kernel_.types.insert(kernel_.types.end(), {{"Sum", sum}, {"Weights", weights}});
   }
 

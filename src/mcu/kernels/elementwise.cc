@@ -84,8 +84,7 @@ std::optional<Lowering> lower_addition(const Binary& op, const Site& site) {
   if (!blend) return std::nullopt;
   Walk walk = pairing(site, "WidelyBlended<Self>");
   walk.kernel.constants = {{"kShift", blend->shift}, {"kSlack", blend->slack}};
-  walk.kernel.arrays = {
-      {"factors", "int64_t", Tensor({2}, std::vector{blend->left, blend->right})}};
+  walk.kernel.arrays = {array_of("factors", std::vector{blend->left, blend->right})};
   walk.kernel.code_bytes = 300;
   walk.instructions = 40;
   describe_codes(site, walk.kernel);
@@ -160,7 +159,7 @@ Lowering lower(const Identity& /*op*/, const Site& site) {
   }
   Walk walk = element_by_element(site);
   walk.instructions = kFloatFunctionInstructions;
-  walk.kernel.arrays.push_back(float_array("scale", {(to.is_quantized() ? to : from).scale()}));
+  walk.kernel.arrays.push_back(array_of<float>("scale", {(to.is_quantized() ? to : from).scale()}));
   if (to.is_quantized()) {
     describe_codes(site, walk.kernel);
     allow_math_library("Quantize", walk.kernel);
@@ -175,7 +174,7 @@ Lowering lower(const Unary& op, const Site& site) {
   Walk walk = element_by_element(site);
   if (site.is_float()) {
     walk.instructions = kFloatFunctionInstructions;
-    walk.kernel.arrays.push_back(float_array("parameters", {op.alpha, op.beta}));
+    walk.kernel.arrays.push_back(array_of<float>("parameters", {op.alpha, op.beta}));
     finish_floats(site, fmt::format("FloatUnary<Self, floats::{}>", op.name()), walk.kernel);
     allow_math_library(op.name(), walk.kernel);
   } else {

@@ -32,7 +32,7 @@ void finish_by_search(std::span<const Requantization> channels, std::span<const 
   // C++ has no empty arrays.
   if (rises.empty()) rises.push_back(0);
   kernel.arrays.push_back(struct_array("stairs", "Stairs", stairs));
-  kernel.arrays.push_back({"rises", "int32_t", Tensor({std::ssize(rises)}, rises)});
+  kernel.arrays.push_back(array_of("rises", rises));
   kernel.code_bytes += 120;
   use_finish("Searched<Self>", kernel);
 }
@@ -103,7 +103,7 @@ void finish_floats(const Site& site, const std::string& type, Kernel& kernel) {
   kernel.headers.emplace_back("floats.h");
   if (!type.empty()) use_finish(type, kernel);
   if (site.is_float()) {
-    kernel.arrays.push_back(float_array("limits", {site.node.clamp.min, site.node.clamp.max}));
+    kernel.arrays.push_back(array_of<float>("limits", {site.node.clamp.min, site.node.clamp.max}));
   }
   allow_float_arithmetic(kernel);
 }
@@ -128,26 +128,7 @@ void add_tables(std::span<const CodeTable> tables, DType input, DType output, Ke
   for (int64_t i = 0; i < entries.size(); ++i) {
     entries.set(i / 256 * 256 + ((i + lowest) & 255), tables[i / 256][i % 256]);
   }
-  kernel.arrays.push_back({"tables", std::string(c_type(output)), std::move(entries)});
-}
-
-Array float_array(std::string name, const std::vector<float>& values) {
-  return {std::move(name), "float", Tensor({std::ssize(values)}, values)};
-}
-
-std::string_view c_type(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat32:
-      return "float";
-    case DType::kInt8:
-      return "int8_t";
-    case DType::kUint8:
-      return "uint8_t";
-    case DType::kInt32:
-      return "int32_t";
-    default:
-      refuse("firmware cannot hold {} values", name_of(dtype));
-  }
+  kernel.arrays.push_back(array_of("tables", std::move(entries)));
 }
 
 }  // namespace dunnock::mcu

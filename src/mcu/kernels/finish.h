@@ -38,16 +38,4 @@ void allow_math_library(std::string_view function, Kernel& kernel);
 /// The array `tables`, from tables that begin at the lowest code of `input`.
 void add_tables(std::span<const CodeTable> tables, DType input, DType output, Kernel& kernel);
 
-/// For a struct whose fields are all int32_t.
-template <typename Struct>
-Array struct_array(std::string name, std::string type, const std::vector<Struct>& structs) {
-  constexpr int kFields = sizeof(Struct) / sizeof(int32_t);
-  return {std::move(name), std::move(type),
-          Tensor(DType::kInt32, {kFields * std::ssize(structs)}, std::as_bytes(std::span(structs))),
-          kFields};
-}
-
-Array float_array(std::string name, const std::vector<float>& values);
-std::string_view c_type(DType dtype);
-
 }  // namespace dunnock::mcu

@@ -32,8 +32,7 @@ Lowering fixed_lowering(std::vector<Lowering::Read> reads, bool is_divisible, Pr
 }
 
 void use_core(const Core* core, Kernel& kernel) {
-  kernel.headers.push_back(core == nullptr ? "portable.h" : core->header());
-  kernel.types.emplace_back("Core", core == nullptr ? "Portable" : core->type());
+  (core == nullptr ? kPortableLoops : core->loops()).name_in(kernel);
 }
 
 void describe_window(const ImageShape& input, const ImageShape& output, const Window& window,

@@ -68,7 +68,7 @@ Lowering lower_in_place(const Site& site) {
                               {"kHeight", image.height},
                               {"kWidth", image.width},
                               {"kCycles", std::ssize(starts)}},
-                .arrays = {{"starts", "int32_t", Tensor({std::ssize(starts)}, starts)}},
+                .arrays = {array_of("starts", starts)},
                 .code_bytes = 700};
   use_core(input.encoding.dtype == DType::kInt8 ? site.core : nullptr, kernel);
   return fixed_lowering({{site.input_id()}}, false, {input.size(), input.bytes() / lines},
@@ -85,7 +85,7 @@ Lowering lower(const Gather& op, const Site& site) {
   Walk walk = reading(site, from);
   walk.picked_axis = op.axis;
   const std::vector<int32_t> indices(op.indices.begin(), op.indices.end());
-  walk.kernel.arrays.push_back({"indices", "int32_t", Tensor({std::ssize(indices)}, indices)});
+  walk.kernel.arrays.push_back(array_of("indices", indices));
   return lower_walks(site, {walk});
 }
 

@@ -19,8 +19,9 @@ bool is_integer(const Site& site) { return site.input().is_quantized(); }
 
 Array weight_array(const Site& site, std::string name, Recurrent::Input input) {
   const Value weights = site.input(input);
-  if (is_integer(site)) return {std::move(name), "int8_t", *weights.constant};
-  return {std::move(name), "float", dequantized(*weights.constant, weights.encoding)};
+  return array_of(std::move(name), is_integer(site)
+                                       ? *weights.constant
+                                       : dequantized(*weights.constant, weights.encoding));
 }
 
 std::vector<Array> integer_constants(const Site& site) {
@@ -28,17 +29,16 @@ std::vector<Array> integer_constants(const Site& site) {
   const std::vector<int32_t> table(tanh_table().begin(), tanh_table().end());
   return {struct_array("input_rows", "GateRow", form.input_rows),
           struct_array("hidden_rows", "GateRow", form.hidden_rows),
-          {"cell_limit", "int32_t", Tensor({1}, std::vector{form.cell_limit})},
-          {"tanh_table", "int32_t", Tensor({std::ssize(table)}, table)}};
+          array_of("cell_limit", std::vector{form.cell_limit}), array_of("tanh_table", table)};
 }
 
 std::vector<Array> float_constants(const Site& site, const Recurrent& op) {
   const Value bias = site.input(Recurrent::kBias);
   const std::vector<double> reals = reals_of(*bias.constant, bias.encoding);
   const auto middle = reals.begin() + bias.shape[1];
-  return {float_array("input_rows", {reals.begin(), middle}),
-          float_array("hidden_rows", {middle, reals.end()}),
-          float_array("cell_limit", {op.cell_limit})};
+  return {array_of<float>("input_rows", {reals.begin(), middle}),
+          array_of<float>("hidden_rows", {middle, reals.end()}),
+          array_of<float>("cell_limit", {op.cell_limit})};
 }
 
 /// A constant one is converted now, so that an int8 layer needs no floating point.

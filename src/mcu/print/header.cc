@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "graph/state.h"
-#include "mcu/kernels/finish.h"
-#include "mcu/print/text.h"
+#include "mcu/print/sections.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -76,10 +75,11 @@ class HeaderPrinter {
 
   void print_memory() {
     text_.line(
-        R"(// The arena is all of the static RAM that a run needs, and holds its inputs and outputs. To place it,
-// compile {0}.cpp with {1}_ARENA_ATTRIBUTE defined, say as
-// __attribute__((section(".dtcm"))). Stack and flash are upper bounds at -O2 and -Os, and leave out
-// the self-test and your callbacks. Without optimization, allow 1 KB more of stack.)",
+        R"(// The arena holds the inputs, the outputs and all between them. To place it, compile {0}.cpp with
+// {1}_ARENA_ATTRIBUTE defined, say as __attribute__((section(".dtcm"))).
+// RAM_BYTES counts the arena, any other static data and the stack. Stack and flash are upper bounds
+// at -O2 and -Os, and leave out the self-test and your callbacks. Without optimization, allow 1 KB
+// more of stack.)",
         name_, macro_);
     define("ARENA_BYTES", firmware_.arena_bytes());
     define("STACK_BYTES", firmware_.stack_bytes);
@@ -102,7 +102,7 @@ class HeaderPrinter {
   void print_port(const std::string& port, ValueId id, bool is_input) {
     const Value& value = graph_[id];
     const std::string prefix = upper_case(port) + "_";
-    const std::string_view type = c_type(value.encoding.dtype);
+    const std::string type = c_type(value.encoding.dtype);
     text_.line("// The {} {}, {}.", is_input ? "input" : "output", c_string(value.name),
                layout_of(graph_, id, is_input));
     if (!value.shape.empty())
@@ -118,9 +118,13 @@ class HeaderPrinter {
     text_.line("// A code stands for the real number SCALE * (code - ZERO_POINT).");
     define(prefix + "SCALE", c_float(value.encoding.scale()));
     define(prefix + "ZERO_POINT", fmt::format("({})", value.encoding.zero_point()));
-    const CodeRange codes = value.encoding.codes();
-    if (is_input) {
-      text_.line(R"(static inline {0} {1}_quantize_{2}(float value) {{
+    if (is_input) return print_quantizer(port, value.encoding);
+    print_dequantizer(port, value.encoding);
+  }
+
+  /// It rounds half to even without the C library.
+  void print_quantizer(const std::string& port, const Encoding& encoding) {
+    text_.line(R"(static inline {0} {1}_quantize_{2}(float value) {{
   const float steps = value / {3}SCALE;
   const float bounded = steps > -512.0F ? (steps < 512.0F ? steps : 512.0F) : -512.0F;
   const int32_t toward_zero = (int32_t)bounded;
@@ -130,13 +134,15 @@ class HeaderPrinter {
                        (is_odd ? rest <= -0.5F : rest < -0.5F) + {3}ZERO_POINT;
   return ({0})(code < {4} ? {4} : code > {5} ? {5} : code);
 }})",
-                 type, name_, port, macro_ + "_" + prefix, codes.lowest, codes.highest);
-    } else {
-      text_.line(R"(static inline float {1}_dequantize_{2}({0} code) {{
+               c_type(encoding.dtype), name_, port, upper_case(name_ + "_" + port + "_"),
+               encoding.codes().lowest, encoding.codes().highest);
+  }
+
+  void print_dequantizer(const std::string& port, const Encoding& encoding) {
+    text_.line(R"(static inline float {1}_dequantize_{2}({0} code) {{
   return {3}SCALE * (float)(code - {3}ZERO_POINT);
 }})",
-                 type, name_, port, macro_ + "_" + prefix);
-    }
+               c_type(encoding.dtype), name_, port, upper_case(name_ + "_" + port + "_"));
   }
 
   void print_preprocessing() {

@@ -7,8 +7,7 @@
 
 #include "graph/reference.h"
 #include "graph/state.h"
-#include "mcu/kernels/finish.h"
-#include "mcu/print/text.h"
+#include "mcu/print/sections.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -64,7 +63,7 @@ Array layer_checks(const Firmware& firmware) {
                          ? check_for(values[layer.output], follows_floats[layer.output])
                          : LayerCheck{LayerCheck::kExactBytes});
   }
-  return struct_array("checks", "LayerCheck", checks);
+  return struct_array("layer_checks", "LayerCheck", checks);
 }
 
 }  // namespace
@@ -72,7 +71,7 @@ Array layer_checks(const Firmware& firmware) {
 void print_self_test(const Firmware& firmware, const std::string& name, Text& text) {
   const Graph& graph = firmware.graph;
   const std::string macro = upper_case(name);
-  text.array("layer_checks", layer_checks(firmware));
+  text.array(layer_checks(firmware));
   text.line("\nint {}_self_test(void) {{", name);
   text.line("  using Test = SelfTest<{}_LAYER_COUNT>;\n  Test test(layer_checks);", macro);
   if (firmware.learning_bytes > 0) text.line("  Learning::session().mode = Session::kSelfTesting;");

@@ -4,8 +4,9 @@
 #include <set>
 
 #include "graph/state.h"
-#include "mcu/kernels/finish.h"
-#include "mcu/print/text.h"
+#include "mcu/bounds.h"
+#include "mcu/kernels/lowering.h"
+#include "mcu/print/sections.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -30,6 +31,8 @@ class SourcePrinter {
     for (const Stage& stage : firmware_.schedule.stages) print_stage(stage);
     text_.line("}}\n\n}}  // namespace\n");
     print_interface();
+    print_classes();
+    print_layer_names();
     if (is_learning()) text_.line("{}", about_.learning_functions);
     print_self_test(firmware_, name_, text_);
     return text_.take();
@@ -71,7 +74,7 @@ struct Arena {{
                firmware_.target.input_by_rows ? element_type(graph_.inputs[0]) : "void");
   }
 
-  std::string_view element_type(ValueId id) const { return c_type(graph_[id].encoding.dtype); }
+  std::string element_type(ValueId id) const { return c_type(graph_[id].encoding.dtype); }
   const Place& place_of(ValueId id) const {
     return firmware_.schedule.places[firmware_.tensor_of[id]];
   }
@@ -80,7 +83,7 @@ struct Arena {{
     const Value& value = graph_[access.value];
     const int64_t offset = access.offset * static_cast<int64_t>(size_of(value.encoding.dtype));
     const int64_t stride = access.row_stride.value_or(row_length(value.shape));
-    const std::string_view type = element_type(access.value);
+    const std::string type = element_type(access.value);
     if (value.is_constant()) {
       return fmt::format("Buffer<const {}, Constant{}, {}, {}>", type, access.value, offset,
                          stride);
@@ -92,8 +95,7 @@ struct Arena {{
 
   void print_constant(ValueId id) {
     if (!graph_[id].is_constant() || !printed_constants_.insert(id).second) return;
-    text_.array(fmt::format("constant_{}", id),
-                {.element_type = std::string(element_type(id)), .values = *graph_[id].constant});
+    text_.array(array_of(fmt::format("constant_{}", id), *graph_[id].constant));
     text_.line(R"(struct Constant{0} {{
   static DUNNOCK_INLINE const uint8_t* bytes() {{ return as<uint8_t>(constant_{0}); }}
 }};)",
@@ -106,7 +108,7 @@ struct Arena {{
     for (const Array& array : kernel.arrays) {
       const std::string own = array.name + "_" + suffix;
       array_names.push_back(arrays_.earlier(array, own).value_or(own));
-      if (array_names.back() == own) text_.array(own, array);
+      if (array_names.back() == own) text_.array(array, "_" + suffix);
     }
     text_.line("struct Layer{0} {{\n  using Self = Layer{0};", suffix);
     for (const Access& access : kernel.tensors) {
@@ -131,25 +133,15 @@ struct Arena {{
     text_.line("}};");
   }
 
-  void print_layer(int index, const Stage& stage) {
-    const Layer& layer = firmware_.layers[index];
-    const Value& output = graph_[layer.output];
-    const auto suffix = [&](size_t kernel) {
-      if (!layer.kernels[kernel].name.empty()) return layer.kernels[kernel].name;
-      return layer.kernels.size() == 1 ? std::to_string(index)
-                                       : fmt::format("{}_{}", index, kernel);
-    };
-    text_.line("// {} {} gives {}.", layer.operation, c_string(layer.name),
-               to_string(output.shape));
-    for (size_t i = 0; i < layer.kernels.size(); ++i)
-      print_kernel(layer.kernels[i], suffix(i), stage);
+  /// What the names of a kernel's struct and arrays end in.
+  std::string kernel_suffix(int layer, size_t kernel) const {
+    const std::vector<Kernel>& kernels = firmware_.layers[layer].kernels;
+    if (!kernels[kernel].name.empty()) return kernels[kernel].name;
+    return kernels.size() == 1 ? std::to_string(layer) : fmt::format("{}_{}", layer, kernel);
+  }
 
-    const int64_t rows = layer.is_divisible ? row_count(output.shape) : 1;
-    text_.line("DUNNOCK_NOINLINE void layer_{}(const User& user, int32_t row) {{", index);
-    text_.line("  using Output = {};", buffer_type({.value = layer.output}));
-    if (!layer.condition.empty()) text_.line("  if (!({})) return;", layer.condition);
-    text_.line("  const Rows rows = band_from<{}, {}>(row);", std::min(stage.band, rows), rows);
-    if (layer.kernels.empty()) text_.line("  user.read<Output>(rows);");
+  void print_calls(int index) {
+    const Layer& layer = firmware_.layers[index];
     if (layer.piece > 0) {
       text_.line("  for (int32_t first = 0; first < {}; first += {}) {{", layer.channels,
                  layer.piece);
@@ -158,9 +150,26 @@ struct Arena {{
     }
     for (size_t i = 0; i < layer.kernels.size(); ++i) {
       text_.line("  {}{}<Layer{}>({});", layer.piece > 0 ? "  " : "", layer.kernels[i].function,
-                 suffix(i), layer.piece > 0 ? "channels" : "rows");
+                 kernel_suffix(index, i), layer.piece > 0 ? "channels" : "rows");
     }
     if (layer.piece > 0) text_.line("  }}");
+  }
+
+  void print_layer(int index, const Stage& stage) {
+    const Layer& layer = firmware_.layers[index];
+    const Value& output = graph_[layer.output];
+    text_.line("// {} {} gives {}.", layer.operation, c_string(layer.name),
+               to_string(output.shape));
+    for (size_t i = 0; i < layer.kernels.size(); ++i)
+      print_kernel(layer.kernels[i], kernel_suffix(index, i), stage);
+
+    const int64_t rows = layer.is_divisible ? row_count(output.shape) : 1;
+    text_.line("DUNNOCK_NOINLINE void layer_{}(const User& user, int32_t row) {{", index);
+    text_.line("  using Output = {};", buffer_type({.value = layer.output}));
+    if (!layer.condition.empty()) text_.line("  if (!({})) return;", layer.condition);
+    text_.line("  const Rows rows = band_from<{}, {}>(row);", std::min(stage.band, rows), rows);
+    if (layer.kernels.empty()) text_.line("  user.read<Output>(rows);");
+    print_calls(index);
     text_.line("  user.report<Output, {}>({}, rows);\n}}\n",
                layer.condition.empty() ? output.bytes() / rows : 0, index);
   }
@@ -233,14 +242,15 @@ void {0}_run_observed({0}_observer observe, void* context) {{ run({{nullptr, obs
 )",
                  name_);
     }
+  }
+
+  void print_classes() {
+    if (about_.classes.empty()) return;
     std::vector<std::string> names(about_.classes.size());
     std::ranges::transform(about_.classes, names.begin(), c_string);
-    if (!names.empty()) {
-      text_.line("const char* const {}_classes[] = {{", name_);
-      text_.list(names);
-      text_.line("}};\n");
-    }
-    print_layer_names();
+    text_.line("const char* const {}_classes[] = {{", name_);
+    text_.list(names);
+    text_.line("}};\n");
   }
 
   /// As one array of characters, which a linker can drop. It may keep string literals.

@@ -1,8 +1,8 @@
 // What an export says and does about state that lasts between runs.
 
 #include "graph/state.h"
-#include "mcu/kernels/finish.h"
-#include "mcu/print/text.h"
+#include "mcu/bounds.h"
+#include "mcu/print/sections.h"
 
 namespace dunnock::mcu {
 
@@ -42,9 +42,8 @@ void print_state_functions(const Firmware& firmware, const std::string& name, Te
                 bytes(i).size());
       continue;
     }
-    text.array(fmt::format("first_state_{}", i),
-               {.element_type = "uint8_t",
-                .values = Tensor(DType::kUint8, {std::ssize(bytes(i))}, bytes(i))});
+    text.array(array_of(fmt::format("first_state_{}", i),
+                        Tensor(DType::kUint8, {std::ssize(bytes(i))}, bytes(i))));
     text.line("  __builtin_memcpy({}, first_state_{}, {});", to, i, bytes(i).size());
   }
   text.line(

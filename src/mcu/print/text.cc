@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "mcu/print/print.h"
+
 namespace dunnock::mcu {
 namespace {
 
@@ -83,7 +85,7 @@ void Text::list(const std::vector<std::string>& items) {
   line("{}", row);
 }
 
-void Text::array(std::string_view name, const Array& array) {
+void Text::array(const Array& array, std::string_view suffix) {
   std::vector<std::string> items;
   for (int64_t i = 0; i < array.values.size(); ++i) {
     std::string& item = items.emplace_back(element_text(array, i));
@@ -93,8 +95,8 @@ void Text::array(std::string_view name, const Array& array) {
     if (field + 1 == array.fields_in_array) item += '}';
     if (field + 1 == array.fields) item += '}';
   }
-  line("alignas({}) const {} {}[] = {{", array.element_type == "int64_t" ? 8 : 4,
-       array.element_type, name);
+  line("alignas({}) const {} {}{}[] = {{", array.element_type == "int64_t" ? 8 : 4,
+       array.element_type, array.name, suffix);
   list(items);
   line("}};");
 }

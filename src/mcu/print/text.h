@@ -6,8 +6,9 @@
 #include <iterator>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "mcu/firmware.h"
+#include "mcu/array.h"
 
 namespace dunnock::mcu {
 
@@ -26,8 +27,8 @@ class Text {
   void blank() { text_ += '\n'; }
   /// Fills lines with items that each end in a comma.
   void list(const std::vector<std::string>& items);
-  /// Defines an array in flash.
-  void array(std::string_view name, const Array& array);
+  /// Defines an array in flash, with `suffix` after its name.
+  void array(const Array& array, std::string_view suffix = {});
 
   std::string take() { return std::move(text_); }
 
@@ -37,11 +38,5 @@ class Text {
 
 /// "input" if it is the only one, else "input_0".
 std::string port_name(std::string_view kind, size_t index, size_t count);
-
-std::string print_header(const Firmware& firmware, const About& about);
-/// NAME_self_test, for the end of the source.
-void print_state_header(const Firmware& firmware, const std::string& name, Text& text);
-void print_state_functions(const Firmware& firmware, const std::string& name, Text& text);
-void print_self_test(const Firmware& firmware, const std::string& name, Text& text);
 
 }  // namespace dunnock::mcu

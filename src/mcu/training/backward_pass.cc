@@ -271,8 +271,7 @@ class BackwardPlanner {
                                       static_cast<int32_t>(channels(index)),
                                       gradient.gains.size() > 1,
                                       gradient.ranging};
-    kernel.arrays = {form_array("form", form),
-                     {"gains", "int16_t", Tensor({std::ssize(gradient.gains)}, gradient.gains)}};
+    kernel.arrays = {form_array("form", form), array_of("gains", gradient.gains)};
     chain.kernels.push_back(std::move(kernel));
     plan.is_made = true;
   }

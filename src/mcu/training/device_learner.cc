@@ -4,7 +4,7 @@
 
 #include "core/files.h"
 #include "graph/reference.h"
-#include "mcu/harness.h"
+#include "mcu/emulator/harness.h"
 #include "mcu/training/interface.h"
 #include "mcu/training/plan.h"
 
@@ -59,7 +59,7 @@ std::vector<uint64_t> DeviceLearner::steps(std::span<const Sample> samples) {
     const auto call = take<board::Call>(message);
     losses.push_back(take<uint64_t>(message));
     measured_.instructions =
-        std::max(measured_.instructions, program_.board().instructions_in(call));
+        std::max(measured_.instructions, instructions_in(program_.board(), call));
     measured_.stack_bytes = std::max<int64_t>(measured_.stack_bytes, call.stack_bytes);
   }
   const board::Report report = take_report(message);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/training/learner.h"
-#include "mcu/device.h"
+#include "mcu/emulator/device.h"
 
 namespace dunnock::mcu {
 

@@ -117,7 +117,7 @@ class LearningLayer {
     }
     for (int64_t channel = 0; has_zero_points && channel < shape_.output.channels; ++channel)
       padded.push_back(static_cast<int8_t>(encoding.zero_point(channel)));
-    return {"weights", "int8_t", Tensor({std::ssize(padded)}, padded)};
+    return array_of("weights", padded);
   }
 
   /// LearningLayer's trained_inputs and then its ranks.
@@ -130,7 +130,7 @@ class LearningLayer {
         words.push_back(
             static_cast<int32_t>(std::ranges::lower_bound(channels, channel) - channels.begin()));
     }
-    return {"choice", "int32_t", Tensor({std::ssize(words)}, words)};
+    return array_of("choice", words);
   }
 
   void add_formulas(Kernel& kernel) const {
@@ -192,7 +192,7 @@ void keep_inputs(LearningParts& parts, const TrainedLayer& layer) {
   if (count == parts.graph[input].shape.back()) return;
   Kernel kernel = parts.kernel("keep_inputs", "learning_forward.h");
   kernel.constants = {{"kKept", count}};
-  kernel.arrays = {{"channels", "int32_t", Tensor({count}, layer.input_channels)}};
+  kernel.arrays = {array_of("channels", layer.input_channels)};
   parts.kept_inputs[layer.node] = add_keeper(parts, input, "channels", count, std::move(kernel));
 }
 

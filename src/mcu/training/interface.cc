@@ -207,8 +207,7 @@ std::string recipe_array(std::string recipe) {
   // C++ has no empty arrays.
   recipe += '\0';
   Text text;
-  text.array("recipe", {.element_type = "uint8_t",
-                        .values = Tensor(DType::kUint8, {std::ssize(recipe)}, as_bytes(recipe))});
+  text.array(array_of("recipe", Tensor(DType::kUint8, {std::ssize(recipe)}, as_bytes(recipe))));
   return text.take();
 }
 

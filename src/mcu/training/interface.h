@@ -4,7 +4,7 @@
 #include <string>
 
 #include "graph/training/training_graph.h"
-#include "mcu/firmware.h"
+#include "mcu/print/print.h"
 
 namespace dunnock::mcu {
 

@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include "mcu/device_graph.h"
+#include "mcu/targets.h"
 
 namespace dunnock::mcu {
 
 LearningParts::LearningParts(const training::TrainingGraph& source, const Target& target)
     : training(source),
       graph(device_graph(source.forward, target.input_by_rows)),
-      has_dsp_(core_for(target.name) != nullptr) {}
+      core_(core_for(target.name)) {}
 
 ValueId LearningParts::add_bytes(const std::string& name, int64_t rows, int64_t row_bytes) {
   graph.values.push_back({name, {1, rows, 1, row_bytes}, {DType::kUint8, {1}, {0}}});
@@ -19,10 +20,12 @@ ValueId LearningParts::add_bytes(const std::string& name, int64_t rows, int64_t 
 Kernel LearningParts::kernel(std::string function, const std::string& header) const {
   // An upper bound for the code that hands a layer's constants to the shared loops.
   constexpr int64_t kCodeBytes = 200;
-  return {.function = std::move(function),
-          .headers = {header, has_dsp_ ? "learning_dsp.h" : "learning_portable.h"},
-          .types = {{"Model", "Learning"}, {"Core", has_dsp_ ? "DspLearning" : "PortableLearning"}},
-          .code_bytes = kCodeBytes};
+  Kernel kernel{.function = std::move(function),
+                .headers = {header},
+                .types = {{"Model", "Learning"}},
+                .code_bytes = kCodeBytes};
+  (core_ == nullptr ? kPortableLearningLoops : core_->learning_loops()).name_in(kernel);
+  return kernel;
 }
 
 Layer& LearningParts::add_layer(ValueId after, const std::string& operation, ValueId output,

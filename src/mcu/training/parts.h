@@ -1,7 +1,6 @@
 // What the planners of the forward and of the backward pass share.
 #pragma once
 
-#include <cstring>
 #include <map>
 
 #include "firmware/learning_forms.h"
@@ -36,7 +35,7 @@ struct LearningParts {
   void note_obstacle(const Node& node, std::string_view what);
 
  private:
-  bool has_dsp_;
+  const Core* core_;
 };
 
 /// The forward kernels of the layers that the backward pass needs, and what those keep for it.
@@ -56,8 +55,8 @@ std::string forward_name(int node);
 /// For a struct of firmware/learning_forms.h.
 template <typename Form>
 Array form_array(std::string name, const Form& form) {
-  return {std::move(name), "int32_t",
-          Tensor(DType::kInt32, {sizeof form / 4}, std::as_bytes(std::span(&form, 1)))};
+  return array_of(std::move(name),
+                  Tensor(DType::kInt32, {sizeof form / 4}, std::as_bytes(std::span(&form, 1))));
 }
 
 }  // namespace dunnock::mcu

@@ -2,9 +2,6 @@
 // pass.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "graph/training/training_graph.h"
 #include "mcu/firmware.h"
 
@@ -20,16 +17,5 @@ int64_t training_ram_bytes(const training::TrainingGraph& graph, const Target& t
 
 /// The least budget that the graph fits, whatever the target's is.
 int64_t least_training_ram_bytes(const training::TrainingGraph& graph, const Target& target);
-
-struct RamStep {
-  std::string step;
-  int64_t bytes;
-};
-
-/// The peak as one saving after another is made. The last is that of the firmware, and those before
-/// are for whole tensors that are packed without a gap. `full` trains every layer.
-std::vector<RamStep> training_ram_steps(const training::TrainingGraph& full,
-                                        const training::TrainingGraph& planned,
-                                        const Target& target);
 
 }  // namespace dunnock::mcu

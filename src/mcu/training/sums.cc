@@ -126,8 +126,7 @@ class RulePlanner {
     const training::Slopes slopes = training::slopes_of(graph_, node_);
     summing.kernel.tensors = {{"Input", node_.inputs[0]}};
     summing.kernel.arrays.push_back(
-        {"slopes", "int16_t",
-         Tensor(DType::kInt16, {256}, std::as_bytes(std::span(slopes.table)))});
+        array_of("slopes", Tensor(DType::kInt16, {256}, std::as_bytes(std::span(slopes.table)))));
     return summing;
   }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dunnock/target.h"
-#include "mcu/device.h"
+#include "mcu/emulator/device.h"
 #include "workflows/verify/backend.h"
 
 namespace dunnock {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dunnock/firmware.h"
-#include "mcu/firmware.h"
+#include "mcu/print/print.h"
 
 namespace dunnock {
 

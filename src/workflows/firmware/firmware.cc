@@ -1,7 +1,7 @@
 #include "dunnock/firmware.h"
 
-#include "mcu/device.h"
-#include "mcu/project.h"
+#include "mcu/emulator/device.h"
+#include "mcu/export_folder.h"
 #include "passes/layer_names.h"
 #include "workflows/firmware/exporting.h"
 #include "workflows/model_state.h"
@@ -62,7 +62,7 @@ FirmwareReport bench_firmware(const Model& model, const Target& target) {
   const std::vector<Tensor> inputs =
       generate_inputs(device.firmware().graph, Pattern::kSmooth, random);
   const mcu::DeviceRun run = device.run(inputs);
-  const std::vector<int64_t> instructions = device.layer_instructions(inputs);
+  const std::vector<int64_t> instructions = device.layer_instructions(inputs, run.instructions);
 
   FirmwareReport report = report_of(device.firmware());
   report.arena_bytes = run.static_bytes;
@@ -77,7 +77,7 @@ Export write_export(const mcu::Firmware& firmware, const mcu::About& about,
                     const std::filesystem::path& folder) {
   const std::vector<mcu::SourceFile> files = mcu::print_project(firmware, about);
   Export result{.name = mcu::identifier_for(about.name), .report = report_of(firmware)};
-  mcu::write_project(folder, result.name, files);
+  mcu::write_export_folder(folder, result.name, files);
   for (const mcu::SourceFile& file : files) result.files.emplace_back(file.path);
   return result;
 }

@@ -1,5 +1,5 @@
 #include "dunnock/train.h"
-#include "mcu/training/plan.h"
+#include "mcu/training/ram_steps.h"
 #include "passes/training/selection.h"
 #include "workflows/model_state.h"
 

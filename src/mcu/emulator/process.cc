@@ -1,4 +1,4 @@
-#include "mcu/process.h"
+#include "mcu/emulator/process.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/error.h"
-#include "mcu/device.h"
+#include "mcu/emulator/device.h"
 
 namespace dunnock::mcu {
 

@@ -1,55 +1,16 @@
-#include "mcu/project.h"
+#include "mcu/export_folder.h"
 
-#include <algorithm>
-#include <cctype>
 #include <map>
 #include <sstream>
 
 #include "core/error.h"
 #include "core/files.h"
 #include "core/folders.h"
-#include "graph/state.h"
 
 namespace dunnock::mcu {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Blanks = std::map<std::string, std::string>;
-
-std::string in_capitals(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::toupper(letter));
-  return text;
-}
-
-Blanks blanks_for(const Firmware& firmware, const About& about) {
-  const std::string name = identifier_for(about.name);
-  const std::string input =
-      name + (given_inputs(firmware.graph).size() > 1 ? "_input_0" : "_input");
-  const std::string output =
-      name + (given_outputs(firmware.graph).size() > 1 ? "_output_0" : "_output");
-  const DType input_type = firmware.graph[firmware.graph.inputs[0]].encoding.dtype;
-  return {{"@name@", name},
-          {"@NAME@", in_capitals(name)},
-          {"@input@", input},
-          {"@INPUT@", in_capitals(input)},
-          {"@input_type@",
-           input_type == DType::kFloat32 ? "float" : fmt::format("{}_t", name_of(input_type))},
-          {"@output@", output},
-          {"@OUTPUT@", in_capitals(output)},
-          {"@target@", firmware.target.name},
-          {"@ram@", std::to_string(firmware.ram_bytes())},
-          {"@flash@", std::to_string(firmware.flash_bytes)}};
-}
-
-std::string filled_in(std::string text, const Blanks& blanks) {
-  for (const auto& [blank, value] : blanks) {
-    for (size_t at = 0; (at = text.find(blank, at)) != std::string::npos; at += value.size()) {
-      text.replace(at, blank.size(), value);
-    }
-  }
-  return text;
-}
 
 /// What an export wrote: its name on the first line, and then a checksum and a path on each.
 class Record {
@@ -141,18 +102,8 @@ void check_replaceable(const fs::path& folder, const Record& record, std::string
 
 }  // namespace
 
-std::vector<SourceFile> print_project(const Firmware& firmware, const About& about) {
-  std::vector<SourceFile> files = print_firmware(firmware, about);
-  const Blanks blanks = blanks_for(firmware, about);
-  for (SourceFile& file : embedded_files("src/mcu/project/")) {
-    file.path.resize(file.path.rfind(".in"));
-    files.push_back({std::move(file.path), filled_in(std::move(file.text), blanks)});
-  }
-  return files;
-}
-
-void write_project(const fs::path& folder, std::string_view name,
-                   std::span<const SourceFile> files) {
+void write_export_folder(const fs::path& folder, std::string_view name,
+                         std::span<const SourceFile> files) {
   if (folder.empty()) refuse("the folder to export to has no name");
   std::vector<SourceFile> with_record(files.begin(), files.end());
   const Record record(name, files);

@@ -1,7 +1,8 @@
-#include "mcu/device.h"
+#include "mcu/emulator/device.h"
 
 #include "core/files.h"
-#include "mcu/harness.h"
+#include "mcu/emulator/harness.h"
+#include "mcu/print/print.h"
 
 namespace dunnock::mcu {
 
@@ -46,7 +47,7 @@ Device::Answer Device::ask(board::Request request, std::span<const Tensor> input
 DeviceRun Device::run(std::span<const Tensor> inputs) const {
   Answer answer = ask(board::Request::kRun, inputs);
   return {.outputs = std::move(answer.outputs),
-          .instructions = program_.board().instructions_in(answer.report.call),
+          .instructions = instructions_in(program_.board(), answer.report.call),
           .flash_bytes = answer.report.flash_bytes,
           .static_bytes = answer.report.static_bytes,
           .stack_bytes = answer.report.call.stack_bytes};
@@ -70,12 +71,13 @@ std::vector<Tensor> Device::trace(std::span<const Tensor> inputs) const {
   return values;
 }
 
-std::vector<int64_t> Device::layer_instructions(std::span<const Tensor> inputs) const {
+std::vector<int64_t> Device::layer_instructions(std::span<const Tensor> inputs,
+                                                int64_t total) const {
   const Answer answer = ask(board::Request::kProfile, inputs);
   const auto length = [&](const board::Band& band) {
-    return program_.board().instructions_between(band.start, band.end);
+    return instructions_between(program_.board(), band.start, band.end);
   };
-  int64_t excess = -run(inputs).instructions;
+  int64_t excess = -total;
   for (const auto& entry : answer.bands) excess += length(entry.first);
 
   std::vector<int64_t> counts(firmware_.layers.size());

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "mcu/emulator/program.h"
 #include "mcu/firmware.h"
-#include "mcu/program.h"
 
 namespace dunnock::mcu {
 
@@ -35,14 +35,13 @@ class Device {
   explicit Device(Firmware firmware, const DeviceOptions& options = {});
 
   const Firmware& firmware() const { return firmware_; }
-  const Program& program() const { return program_; }
 
   DeviceRun run(std::span<const Tensor> inputs) const;
   /// By ValueId, the inputs, the outputs and what each layer wrote.
   std::vector<Tensor> trace(std::span<const Tensor> inputs) const;
   /// For each of Firmware::layers. The cost of observing is taken off evenly, so they add up to
-  /// run()'s count.
-  std::vector<int64_t> layer_instructions(std::span<const Tensor> inputs) const;
+  /// `total`, which is run()'s count.
+  std::vector<int64_t> layer_instructions(std::span<const Tensor> inputs, int64_t total) const;
 
  private:
   struct Answer;

@@ -11,28 +11,14 @@
 #include "core/folders.h"
 #include "mcu/board/messages.h"
 #include "mcu/embedded.h"
-#include "mcu/process.h"
+#include "mcu/emulator/process.h"
+#include "mcu/targets.h"
 
 namespace dunnock::mcu {
 
-struct Board {
-  std::string_view target;
-  /// What a compiler needs to know of the core.
-  std::vector<std::string> flags;
-  std::string_view machine;
-  uint32_t flash_start;
-  uint32_t flash_bytes;
-  uint32_t ram_start;
-  uint32_t counters;
-  int64_t ticks_per_second;
-
-  int64_t instructions_between(board::Time start, board::Time end) const;
-  /// From the called function's first instruction to its return.
-  int64_t instructions_in(const board::Call& call) const;
-};
-
-/// The board that stands for a target. For "portable" it has a Cortex-M3.
-const Board& board_for(std::string_view target);
+int64_t instructions_between(const Board& board, board::Time start, board::Time end);
+/// From the called function's first instruction to its return.
+int64_t instructions_in(const Board& board, const board::Call& call);
 
 /// From src/mcu/board/.
 SourceFile board_file(const std::string& name);
@@ -58,9 +44,9 @@ class Program {
   std::string run(std::string_view input) const;
 
   const Board& board() const { return board_; }
-  std::filesystem::path elf_path() const { return folder_.path() / "program.elf"; }
 
  private:
+  std::filesystem::path elf_path() const { return folder_.path() / "program.elf"; }
   void compile(const std::string& path, const std::string& object) const;
   void link(const std::vector<std::string>& objects) const;
 

@@ -1,10 +1,10 @@
-#include "mcu/program.h"
+#include "mcu/emulator/program.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/shape.h"
 
 namespace dunnock::mcu {
 namespace {
@@ -26,48 +26,21 @@ Tool emulator() {
           "version 7.2 or later"};
 }
 
-Board mps2_board(std::string_view target, std::vector<std::string> flags, std::string_view machine,
-                 uint32_t ram_start) {
-  // The vectors take the first kilobyte of the flash.
-  return {target,    std::move(flags), machine,   1024, 4 * kMegabyte - 1024,
-          ram_start, 0x40028000,       25'000'000};
-}
-
 void append(std::vector<std::string>& words, const std::vector<std::string>& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
 }  // namespace
 
-int64_t Board::instructions_between(board::Time start, board::Time end) const {
+int64_t instructions_between(const Board& board, board::Time start, board::Time end) {
   const double wrapped = end.ticks - start.ticks;
-  const double roughly = (end.hundredths - start.hundredths) * (ticks_per_second / 100.0);
+  const double roughly = (end.hundredths - start.hundredths) * (board.ticks_per_second / 100.0);
   const double ticks = wrapped + std::round((roughly - wrapped) * 0x1p-32) * 0x1p32;
-  return std::llround(ticks * 1e9 / static_cast<double>(ticks_per_second << kClockShift));
+  return std::llround(ticks * 1e9 / static_cast<double>(board.ticks_per_second << kClockShift));
 }
 
-int64_t Board::instructions_in(const board::Call& call) const {
-  return instructions_between(call.start, call.end) - board::Call::kInstructionsAround;
-}
-
-const Board& board_for(std::string_view target) {
-  static const Board kBoards[] = {
-      mps2_board("portable", {"-mcpu=cortex-m3", "-mthumb"}, "mps2-an385", 0x21000000),
-      mps2_board("cortex-m4", {"-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard"}, "mps2-an386",
-                 0x21000000),
-      mps2_board("cortex-m7", {"-mcpu=cortex-m7", "-mthumb", "-mfloat-abi=hard"}, "mps2-an500",
-                 0x60000000),
-      {.target = "cortex-m55",
-       .flags = {"-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"},
-       .machine = "mps3-an547",
-       .flash_start = 0x28000000,
-       .flash_bytes = 8 * kMegabyte,
-       .ram_start = 0x60000000,
-       .counters = 0x49302000,
-       .ticks_per_second = 20'000'000}};
-  const Board* board = std::ranges::find(kBoards, target, &Board::target);
-  ensure(board != std::end(kBoards), "each target has a board");
-  return *board;
+int64_t instructions_in(const Board& board, const board::Call& call) {
+  return instructions_between(board, call.start, call.end) - board::Call::kInstructionsAround;
 }
 
 SourceFile board_file(const std::string& name) {
@@ -125,7 +98,7 @@ void Program::link(const std::vector<std::string>& objects) const {
     refuse(
         "the program is too large for the emulated {} board, with its {} MB of flash and {} MB "
         "of RAM; it can still be exported",
-        board_.target, (board_.flash_bytes + 1024) / kMegabyte, kBoardRamBytes / kMegabyte);
+        board_.machine, ceil_div(board_.flash_bytes, kMegabyte), kBoardRamBytes / kMegabyte);
   }
   refuse("{} failed to link:\n{}\nTo get one that works: {}", cross_compiler().program,
          result.output, cross_compiler().how_to_get);
@@ -141,7 +114,7 @@ std::string Program::run(std::string_view input) const {
        fmt::format("shift={},align=off,sleep=off", kClockShift), "-kernel", elf_path()},
       files.path(), options_.time_limit);
   if (!result.succeeded) {
-    refuse("the program failed on the emulated {} board: {}", board_.target, result.output);
+    refuse("the program failed on the emulated {} board: {}", board_.machine, result.output);
   }
   return read_file(files.path() / "output");
 }
