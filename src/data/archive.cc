@@ -32,10 +32,13 @@ class Utf8Locale {
   locale_t previous_;
 };
 
+const char* reason_of(archive* handle) {
+  const char* reason = archive_error_string(handle);
+  return reason != nullptr ? reason : "it is damaged";
+}
+
 [[noreturn]] void refuse_damaged(archive* reader) {
-  const char* reason = archive_error_string(reader);
-  refuse("cannot be read as a tar or zip archive: {}",
-         reason != nullptr ? reason : "it is damaged");
+  refuse("cannot be read as a tar or zip archive: {}", reason_of(reader));
 }
 
 /// Where a relative link at `path` points.
@@ -189,7 +192,7 @@ std::string write_zip(const std::map<std::string, std::string>& files) {
     archive_entry_set_size(entry.get(), std::ssize(bytes));
     if (archive_write_header(writer.get(), entry.get()) < ARCHIVE_WARN ||
         archive_write_data(writer.get(), bytes.data(), bytes.size()) < 0) {
-      refuse("{} cannot be put in a zip archive: {}", path, archive_error_string(writer.get()));
+      refuse("{} cannot be put in a zip archive: {}", path, reason_of(writer.get()));
     }
   }
   ensure(archive_write_close(writer.get()) == ARCHIVE_OK, "a zip archive in memory closes");

@@ -62,7 +62,7 @@ std::string Feeder::description() const {
 std::optional<Feeder::Frame> Feeder::find_frame() const {
   Shape shape = input_.shape;
   if (shape.size() == 4 && shape[0] == 1) shape.erase(shape.begin());
-  if (shape.size() != 3) return std::nullopt;
+  if (shape.size() != 3 || element_count(shape) == 0) return std::nullopt;
   const bool may_be_first = is_channel_count(shape[0]) && settings_.layout != ChannelOrder::kLast;
   const bool may_be_last = is_channel_count(shape[2]) && settings_.layout != ChannelOrder::kFirst;
   if (may_be_first == may_be_last) return std::nullopt;

@@ -59,7 +59,8 @@ Decoded decode_bitmap(std::string_view bytes) {
   const std::unique_ptr<uint8_t, void (*)(void*)> pixels(
       stbi_load_from_callbacks(&calls, &stream, &width, &height, &channels, image.channels),
       stbi_image_free);
-  if (pixels == nullptr) refuse_damaged(stbi_failure_reason());
+  if (pixels == nullptr)
+    refuse_damaged(stbi_failure_reason() != nullptr ? stbi_failure_reason() : "it is damaged");
   if (stream.is_cut_short || width != image.width || height != image.height) {
     refuse_damaged("it is cut short");
   }

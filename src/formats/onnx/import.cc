@@ -202,7 +202,9 @@ class GraphImport {
   ValueId value(std::string_view name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     const auto found = initializers_.find(name);
-    if (found != initializers_.end()) return values_[name] = add_constant(builder_, *found->second);
+    // The key has to outlast `name`, which may be a subgraph's.
+    if (found != initializers_.end())
+      return values_[found->first] = add_constant(builder_, *found->second);
     if (outer_ == nullptr) refuse("nothing gives '{}' a value", name);
     return outer_->value(name);
   }
