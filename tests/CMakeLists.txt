@@ -39,6 +39,12 @@ dunnock_tests(data dunnock_data)
 dunnock_tests(workflows dunnock)
 dunnock_tests(device dunnock)
 dunnock_tests(learning dunnock_cpu dunnock_formats dunnock_mcu)
+if(DUNNOCK_SANITIZE)
+  # Sanitizers see only the host. These spend their time in the cross-compiler and the emulator, on
+  # host code that the others run too.
+  set_tests_properties(device learning PROPERTIES ENVIRONMENT
+    "GTEST_FILTER=-Firmware/Build.*:*/cortex_m4:McuNetLearning.TakesHalf*")
+endif()
 dunnock_tests(kernel_check)
 dunnock_tests(fuzz dunnock)
 target_include_directories(fuzz_test SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
