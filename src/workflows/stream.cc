@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/finite.h"
 #include "core/text.h"
 #include "graph/state.h"
 #include "workflows/model_state.h"
@@ -109,6 +110,8 @@ void Stream::run(std::span<const TensorView> inputs, std::vector<Tensor>& output
              wanted[i].name, name_of(wanted[i].dtype), to_string(wanted[i].shape),
              name_of(inputs[i].dtype()), to_string(inputs[i].shape()));
     }
+    // One such frame would spoil the state for all that follow.
+    expect_finite_sample(wanted[i].name, inputs[i].dtype(), inputs[i].bytes());
     std::ranges::copy(inputs[i].bytes(), inputs_[i].bytes().begin());
   }
   model_.state().stepper().engine().run(inputs_, outputs_);

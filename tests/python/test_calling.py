@@ -106,6 +106,15 @@ def test_threads_share_a_model():
             np.testing.assert_allclose(y, MLP(x), atol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["__call__", "predict"])
+def test_a_sample_that_is_no_number_is_refused(slow, method):
+    model, x = slow
+    x = x[:3].copy()
+    x[2, 7] = np.nan
+    with pytest.raises(dunnock.Error, match="is NaN"):
+        getattr(model, method)(x)
+
+
 def test_other_threads_run_during_a_call(slow):
     model, x = slow
     x = x.copy()
