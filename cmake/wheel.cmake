@@ -9,16 +9,10 @@ endforeach()
 install(TARGETS dunnock_cli dunnock_python DESTINATION dunnock)
 install(DIRECTORY python/dunnock DESTINATION . PATTERN __pycache__ EXCLUDE)
 install(FILES python/dunnock_command.py DESTINATION .)
-install(CODE [[
-  file(GET_RUNTIME_DEPENDENCIES
-    EXECUTABLES $<TARGET_FILE:dunnock_cli>
-    RESOLVED_DEPENDENCIES_VAR libraries
-    PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")
-  # A wheel cannot hold links, so each file goes in under the name that is asked for.
-  set(folder $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/dunnock/lib)
-  file(MAKE_DIRECTORY ${folder})
-  foreach(library IN LISTS libraries)
-    cmake_path(GET library FILENAME name)
-    file(COPY_FILE ${library} ${folder}/${name})
-  endforeach()
-]])
+
+install(CODE "
+  set(PROGRAM \"$<TARGET_FILE:dunnock_cli>\")
+  set(FOLDER \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/dunnock\")
+  include(\"${CMAKE_CURRENT_LIST_DIR}/bundle.cmake\")")
+file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${nanobind_licence} DESTINATION dunnock/licenses/nanobind)

@@ -1,6 +1,8 @@
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx_models import Mlp, rows
 
 import dunnock
@@ -37,3 +39,15 @@ def test_missing_dependencies_are_named_with_their_command(root, tmp_path):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode != 0
     assert "sudo apt-get install libarchive-dev libbz2-dev libcli11-dev" in result.stderr
+
+
+@pytest.mark.skipif(
+    not Path("/usr/share/doc/nettle-dev/copyright").exists(), reason="needs Debian's licence files"
+)
+def test_a_wheels_libraries_come_with_their_licences(root, tmp_path):
+    places = [f"-DPROGRAM={root}/build/dunnock", f"-DFOLDER={tmp_path}"]
+    run("cmake", *places, "-P", root / "cmake/bundle.cmake", cwd=tmp_path)
+    assert list(tmp_path.glob("lib/libexif.so*"))
+    assert "LGPL" in next(tmp_path.glob("licenses/libexif[0-9]*/copyright")).read_text()
+    assert (tmp_path / "licenses/libhwy-dev/copyright").exists()
+    assert "LESSER GENERAL PUBLIC" in (tmp_path / "licenses/common-licenses/LGPL-2.1").read_text()
