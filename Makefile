@@ -27,6 +27,7 @@ test: test-native test-python test-asan test-tsan
 # An Arm machine has run the NEON kernels already.
 ifeq ($(filter aarch64 arm64,$(shell uname -m)),)
 test: test-aarch64
+lint: install-aarch64
 endif
 
 test-programs: build/build.ninja install-test
