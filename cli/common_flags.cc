@@ -33,7 +33,8 @@ Shape parse_shape(std::string text) {
 void declare_model(Flags& flags, fs::path& path, InputSizes& sizes) {
   flags.add("MODEL", "", "An ONNX or TFLite file", path).required();
   const auto set_shape = [&sizes](const std::string& text) { add_shape(text, sizes); };
-  flags.add_setter("--shape", "[INPUT=]N,N", "Fix an input's free sizes", set_shape).recurs = true;
+  flags.add_setter("--shape", "[INPUT=]N,N", "Fix an input's free sizes", set_shape).may_recur =
+      true;
   declare_dim(flags, sizes);
 }
 
@@ -43,7 +44,7 @@ void declare_dim(Flags& flags, InputSizes& sizes) {
     if (name.empty()) refuse("'{}' must have the form NAME=N", text);
     sizes.dims[name] = whole_number(size, 1, kMaxElements);
   };
-  flags.add_setter("--dim", "NAME=N", "Fix a free size by its name", set_dim).recurs = true;
+  flags.add_setter("--dim", "NAME=N", "Fix a free size by its name", set_dim).may_recur = true;
 }
 
 void add_shape(const std::string& text, InputSizes& sizes) {

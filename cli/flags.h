@@ -45,10 +45,9 @@ class Flags {
     Setter set;
     std::string group;
     bool is_required = false;
-    /// Whether it takes all the values that follow.
-    bool repeats = false;
-    /// Whether it takes one value, but may be given again.
-    bool recurs = false;
+    bool takes_all_that_follow = false;
+    /// With one value each time.
+    bool may_recur = false;
 
     Flag& required() {
       is_required = true;

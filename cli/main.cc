@@ -40,8 +40,8 @@ void add_flag(CLI::App& parser, const Flags::Flag& flag) {
       return true;
     };
     option = parser.add_option(flag.names, CLI::callback_t(set_each), flag.help);
-    if (flag.repeats) option->expected(1, -1)->allow_extra_args();
-    if (flag.recurs) option->take_all();
+    if (flag.takes_all_that_follow) option->expected(1, -1)->allow_extra_args();
+    if (flag.may_recur) option->take_all();
     option->option_text(flag.value_name +
                         (flag.is_required && !is_positional ? " (required)" : " "));
   }

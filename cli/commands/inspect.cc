@@ -79,20 +79,28 @@ void report_totals(const Inspection& inspection, const Preprocessing& stored, Re
   report.json["classes"] = stored.classes;
 }
 
-/// Its "ram_bytes" takes the place of the host's.
-Status report_fit(const FirmwareReport& firmware, const Target& target, Report& report) {
-  report_firmware(firmware, target, Figures::kUpperBounds, report);
+/// `need` says what is in the way, if the RAM is past the target's.
+Status report_fit(int64_t ram_bytes, const Target& target, const std::string& need,
+                  Report& report) {
   if (!target.ram_bytes) return Status::kDone;
-  const bool fits = firmware.ram_bytes() <= *target.ram_bytes;
+  const bool fits = ram_bytes <= *target.ram_bytes;
+  const std::string budget = counted(*target.ram_bytes, "byte");
   report.json["fits"] = fits;
   if (fits) {
-    report.line("It fits in {}.", counted(*target.ram_bytes, "byte"));
+    report.line("It fits in {}.", budget);
     return Status::kDone;
   }
-  report.failure(fmt::format("it does not fit in {} of RAM: the layer {} needs {}",
-                             counted(*target.ram_bytes, "byte"), firmware.fullest_layer,
-                             with_commas(firmware.least_ram_bytes)));
+  report.failure(fmt::format("it does not fit in {} of RAM: {}", budget, need));
   return Status::kCheckFailed;
+}
+
+/// Its "ram_bytes" takes the place of the host's.
+Status show_firmware(const Model& model, const Target& target, Report& report) {
+  const FirmwareReport firmware = inspect_firmware(model, target);
+  report_firmware(firmware, target, Figures::kUpperBounds, report);
+  const std::string need = fmt::format("the layer {} needs {}", firmware.fullest_layer,
+                                       with_commas(firmware.least_ram_bytes));
+  return report_fit(firmware.ram_bytes(), target, need, report);
 }
 
 void report_training_ram(const std::vector<TrainingRam>& rows, const Target& target,
@@ -208,19 +216,17 @@ Examples:
     if (is_trainable_ || !plan_path_.empty() || new_classes_ > 0)
       return show_training(model, report);
     const std::optional<Target> target = target_.chosen();
-    return target ? report_fit(inspect_firmware(model, *target), *target, report) : Status::kDone;
+    return target ? show_firmware(model, *target, report) : Status::kDone;
   }
 
  private:
   Status show_training(const Model& model, Report& report) {
     if (!plan_path_.empty()) training_.plan = TrainingPlan::load(plan_path_);
-    std::vector<std::string> classes(new_classes_);
-    for (size_t i = 0; i < classes.size(); ++i) classes[i] = std::to_string(i);
     const Target target = target_.chosen_for_training();
-    report_training_ram(inspect_training(classes.empty() ? model : with_new_classes(model, classes),
-                                         training_, target),
-                        target, report);
-    return Status::kDone;
+    const std::vector<TrainingRam> rows = inspect_training(model, training_, target, new_classes_);
+    report_training_ram(rows, target, report);
+    return report_fit(rows.back().bytes, target, "a step needs " + with_commas(rows.back().bytes),
+                      report);
   }
 
   std::filesystem::path model_path_;

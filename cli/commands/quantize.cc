@@ -121,17 +121,16 @@ Examples:
     const Model model =
         state_.applied_to(Model::load(model_path_, {.isa = isa_}).with_sizes(sizes_));
     options_.progress = report.progress();
-    const Quantized result =
-        data_path_.empty() ? quantize(with_overrides(model, options_.preprocessing), options_.to)
-                           : quantize(model, Dataset::open(data_path_), options_);
-    const double lost = options_.max_drop ? points_lost(result.report) : 0;
+    std::optional<Dataset> data;
+    if (!data_path_.empty()) data = Dataset::open(data_path_);
+    const Quantized result = quantize(model, data, options_);
     result.model.save(output_path_);
     report_quantized(result.report, report);
     report.line("Wrote {}", output_path_.string());
 
     if (!result.report.misses_budget) return Status::kDone;
-    report.failure(fmt::format("{:.2f} points were lost, and --max-drop allows {}", lost,
-                               options_.max_drop.value()));
+    report.failure(fmt::format("{:.2f} points were lost, and --max-drop allows {}",
+                               points_lost(result.report), options_.max_drop.value()));
     return Status::kCheckFailed;
   }
 

@@ -114,7 +114,7 @@ Examples:
         .add_setter("INPUT", "",
                     "Images, .npy, .npz, .bin, .csv or .wav files, folders or archives", add_input)
         .required()
-        .repeats = true;
+        .takes_all_that_follow = true;
     flags.add("-o,--output", "OUT.npz", "Write the outputs here; .npy takes a single output",
               output_path_);
     flags.add_count("--top", "Classes to show (default: 5 for one sample, else 1)", top_);

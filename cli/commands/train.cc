@@ -91,6 +91,7 @@ void report_training(const TrainReport& result, const std::string& target, Repor
                    fmt::format("{} instructions, {} bytes of RAM and {} of flash",
                                with_commas(step->instructions), with_commas(step->ram_bytes),
                                with_commas(step->flash_bytes))});
+    report.json["instructions_per_step"] = step->instructions;
     report.json["instructions"] = step->instructions;
     report.json["measured_ram_bytes"] = step->ram_bytes;
     report.json["flash_bytes"] = step->flash_bytes;

@@ -162,11 +162,11 @@ Examples:
         .add_setter("--shape", "N,H,W,C",
                     "Once for each input, and for weights. With a model, fixes its free sizes",
                     [this](auto& text) { shapes_.push_back(text); })
-        .repeats = true;
+        .takes_all_that_follow = true;
     flags
         .add_setter("--set", "NAME=VALUES", "An attribute: stride=2,2, clamp=0,6, output_scale=0.1",
                     [this](auto& text) { parse_attribute(text, spec_); })
-        .repeats = true;
+        .takes_all_that_follow = true;
     declare_preprocessing(flags, preprocessing_);
   }
 

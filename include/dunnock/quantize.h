@@ -32,8 +32,8 @@ struct QuantizeOptions {
   int64_t calibration_samples = 256;
   /// The most held-out samples to score on. 0 skips scoring.
   int64_t scored_samples = 1000;
-  /// The most points to lose, as points_lost() counts them. The fewest layers that it takes are kept
-  /// in higher precision, chosen on the samples that are not scored.
+  /// The most points to lose, as points_lost() counts them. The fewest layers that it takes are
+  /// kept in higher precision, chosen on the samples that are not scored.
   std::optional<double> max_drop;
   uint64_t seed = 0;
   Progress progress;
@@ -98,8 +98,9 @@ struct Quantized {
 };
 
 /// By default, int8 weights and activations. Inputs and outputs keep their types, and layers that
-/// are quantized already keep their bytes.
-Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options = {});
+/// are quantized already keep their bytes. Without data, only the weights shrink.
+Quantized quantize(const Model& model, const std::optional<Dataset>& data,
+                   const QuantizeOptions& options = {});
 
 /// The weights only.
 Quantized quantize(const Model& model, Precision to = Precision::kInt8);

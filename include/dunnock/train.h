@@ -150,8 +150,9 @@ struct TrainingRam {
 };
 
 /// The peak RAM of a step on the target: for a plain update of every layer, and then after each way
-/// of saving memory in turn. The last is what the firmware needs.
+/// of saving memory in turn. The last is what the firmware needs. Unless `new_classes` is 0, the
+/// model first gets a new classifier for that many.
 std::vector<TrainingRam> inspect_training(const Model& model, const TrainerOptions& options,
-                                          const Target& target);
+                                          const Target& target, int64_t new_classes = 0);
 
 }  // namespace dunnock

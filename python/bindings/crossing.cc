@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "core/finite.h"
 #include "core/text.h"
 #include "dunnock/target.h"
 #include "dunnock/train.h"
@@ -32,8 +33,6 @@ void set_error(const char* name, const Error& error, Details... details) {
   PyErr_SetObject(type.ptr(), type(message.attr("replace")("\\x0a", "\n"), details...).ptr());
 }
 
-}  // namespace
-
 TensorView view_of(const Array& array) {
   const auto* const type = std::ranges::find(kArrayTypes, array.dtype());
   if (type == kArrayTypes.end())
@@ -42,9 +41,23 @@ TensorView view_of(const Array& array) {
           Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), array.data()};
 }
 
+}  // namespace
+
+std::vector<TensorView> views_of(const std::vector<Array>& arrays) {
+  std::vector<TensorView> views;
+  views.reserve(arrays.size());
+  for (const Array& array : arrays) views.push_back(view_of(array));
+  return views;
+}
+
 Tensor copy_of(const Array& array) {
   const TensorView view = view_of(array);
   return {view.dtype(), view.shape(), view.bytes()};
+}
+
+void expect_finite(const Model& model, std::span<const TensorView> inputs) {
+  for (size_t i = 0; i < std::min(inputs.size(), model.inputs().size()); ++i)
+    expect_finite_sample(model.inputs()[i].name, inputs[i].dtype(), inputs[i].bytes());
 }
 
 nb::object array_of(Tensor tensor) {

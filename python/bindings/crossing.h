@@ -4,10 +4,12 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "dunnock/model.h"
 #include "dunnock/progress.h"
 #include "dunnock/tensor_view.h"
 
@@ -18,8 +20,11 @@ namespace nb = nanobind;
 using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 /// Refuses a type that no tensor has.
-TensorView view_of(const Array& array);
+std::vector<TensorView> views_of(const std::vector<Array>& arrays);
 Tensor copy_of(const Array& array);
+
+/// Refuses NaN and infinities in the inputs of a call.
+void expect_finite(const Model& model, std::span<const TensorView> inputs);
 /// A NumPy array that takes over the tensor's memory.
 nb::object array_of(Tensor tensor);
 nb::list arrays_of(std::vector<Tensor> tensors);

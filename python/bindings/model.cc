@@ -5,7 +5,6 @@
 
 #include "core/byte_size.h"
 #include "core/error.h"
-#include "core/finite.h"
 #include "python/bindings/bind.h"
 #include "python/bindings/reports.h"
 
@@ -13,8 +12,6 @@ namespace dunnock::python {
 namespace {
 
 RunOptions run_options(int threads, const std::optional<std::string>& isa) {
-  if (threads < 1 || threads > kMostThreads)
-    refuse("threads must be from 1 to {}, not {}", kMostThreads, threads);
   return {threads, isa ? std::optional(isa_named(*isa)) : std::nullopt};
 }
 
@@ -45,14 +42,11 @@ nb::dict settings_of(const Model& model) {
 }
 
 nb::list run_model(const Model& model, const std::vector<Array>& arrays) {
-  std::vector<TensorView> inputs;
-  inputs.reserve(arrays.size());
-  for (const Array& array : arrays) inputs.push_back(view_of(array));
+  const std::vector<TensorView> inputs = views_of(arrays);
   std::vector<Tensor> outputs;
   const Progress progress = interruptible(Py_None);
   without_gil([&] {
-    for (size_t i = 0; i < std::min(inputs.size(), model.inputs().size()); ++i)
-      expect_finite_sample(model.inputs()[i].name, inputs[i].dtype(), inputs[i].bytes());
+    expect_finite(model, inputs);
     model.run(inputs, outputs, progress);
   });
   return arrays_of(std::move(outputs));
@@ -107,6 +101,10 @@ void bind_model_class(nb::module_& module) {
       .def("with_sizes_of",
            [](const Model& model, const Dataset& data) {
              return without_gil([&] { return with_sizes_of(model, data); });
+           })
+      .def("with_sizes_to_run",
+           [](const Model& model, const Dataset& data) {
+             return without_gil([&] { return with_sizes_to_run(model, data); });
            })
       .def("for_one_sample", &for_one_sample)
       .def("run", &run_model);

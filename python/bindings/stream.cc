@@ -11,11 +11,12 @@ namespace dunnock::python {
 namespace {
 
 nb::list run_stream(Stream& stream, const std::vector<Array>& arrays) {
-  std::vector<TensorView> inputs;
-  inputs.reserve(arrays.size());
-  for (const Array& array : arrays) inputs.push_back(view_of(array));
+  const std::vector<TensorView> inputs = views_of(arrays);
   std::vector<Tensor> outputs;
-  without_gil([&] { stream.run(inputs, outputs); });
+  without_gil([&] {
+    expect_finite(stream.model(), inputs);
+    stream.run(inputs, outputs);
+  });
   return arrays_of(std::move(outputs));
 }
 

@@ -28,8 +28,10 @@ nb::tuple train_model(const Model& model, const Dataset& data, TrainOptions opti
 }
 
 nb::object training_ram(const Model& model, const Target& target, const std::string& loss,
-                        const std::optional<TrainingPlan>& plan) {
-  return report_of([&] { return inspect_training(model, {loss_named(loss), plan}, target); });
+                        const std::optional<TrainingPlan>& plan, int64_t new_classes) {
+  return report_of([&] {
+    return inspect_training(model, {loss_named(loss), plan}, target, new_classes);
+  });
 }
 
 void bind_learning_firmware(nb::module_& module) {
@@ -78,10 +80,8 @@ void bind_training(nb::module_& module) {
       .def_rw("emulates", &TrainOptions::emulates)
       .def_rw("seed", &TrainOptions::seed);
   bind_learning_firmware(module);
-  module.def("with_new_classes", [](const Model& model, nb::handle classes) {
-    return with_new_classes(model, texts_of(classes));
-  });
-  module.def("inspect_training", &training_ram, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("inspect_training", &training_ram, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg());
   module.def("train", &train_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg().none());
 }

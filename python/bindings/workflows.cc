@@ -15,17 +15,15 @@ using nb::literals::operator""_a;
 /// The model, the report and, given a budget, the points lost.
 nb::tuple quantize_model(const Model& model, const std::string& to,
                          const std::optional<Dataset>& data, const Preprocessing& preprocessing,
-                         int64_t samples, uint64_t seed, std::optional<double> max_drop, nb::handle progress) {
+                         int64_t samples, uint64_t seed, std::optional<double> max_drop,
+                         nb::handle progress) {
   const QuantizeOptions options{.to = precision_named(to),
                                 .preprocessing = preprocessing,
                                 .calibration_samples = samples,
- .max_drop = max_drop,
- .seed = seed,
- .progress = interruptible(progress)};
-  const Quantized result = without_gil([&] {
-    return data ? quantize(model, *data, options)
-                : quantize(with_overrides(model, preprocessing), options.to);
-  });
+                                .max_drop = max_drop,
+                                .seed = seed,
+                                .progress = interruptible(progress)};
+  const Quantized result = without_gil([&] { return quantize(model, data, options); });
   return nb::make_tuple(result.model, to_python(result.report),
                         max_drop ? points_lost(result.report) : 0);
 }

@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from dunnock._summary import Summary
 
 _LAYERS_SHOWN = 16
+#: Training on the host counts the RAM of this one.
+_TRAINING_TARGET = "cortex-m7"
 
 
 def load(
@@ -135,7 +137,7 @@ class Model:
     ) -> Array | tuple[Array, ...]:
         """The outputs for samples such as image files, preprocessed as the model says."""
         files = [data] if isinstance(data, str | os.PathLike) else data
-        core, samples = self._samples(files, preprocessing)
+        core, samples = self._samples(files, preprocessing, _core.Model.with_sizes_to_run)
         outputs = _core.predict(core, samples, threads, progress)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -269,7 +271,7 @@ class Model:
             raise Error("give new_task or add_classes, not both")
         options = _core.TrainOptions(loss)
         options.preprocessing = preprocessing_of(preprocessing)
-        options.target = target_of(target, ram, input)
+        options.target = target_of(target, ram, input, for_host=_TRAINING_TARGET)
         options.plan = plan_of(plan)
         if new_task or add_classes:
             options.job = _core.Job.NEW_TASK if new_task else _core.Job.ADD_CLASSES
@@ -310,7 +312,7 @@ class Model:
 
         With `trainable`, the firmware also learns, as the keywords after that say.
         """
-        board = target_of(target, ram, input)
+        board = target_of(target, ram, input, for_host="portable")
         if trainable:
             options = _core.TrainableOptions(loss, plan_of(plan), accumulate, spare_classes)
             return _core.export_trainable(self._core, board, options, folder, name)
@@ -380,9 +382,8 @@ class Model:
         input: InputMode = "whole",
     ) -> tuple[reports.TrainingRam, ...]:
         """The RAM of a training step after each way of saving it. The firmware needs the last."""
-        names = [str(number) for number in range(new_classes)]
-        core = _core.with_new_classes(self._core, names) if names else self._core
-        return _core.inspect_training(core, target_of(target, None, input), loss, plan_of(plan))
+        board = target_of(target, None, input, for_host=_TRAINING_TARGET)
+        return _core.inspect_training(self._core, board, loss, plan_of(plan), new_classes)
 
     @overload
     def bench(
@@ -405,6 +406,8 @@ class Model:
         """Times a run, and with `steps` each kernel call. On an emulated `target`, it counts the
         instructions of a run and measures RAM and flash."""
         if board := target_unless_host(target, ram, input):
+            if batch > 1:
+                raise Error(f"batch is for the host, and not for {target}")
             return _core.bench_firmware(self._core, board)
         return _core.bench(self._core, batch, seconds, steps)
 
@@ -477,12 +480,15 @@ class Model:
         return (*inputs, *(named[name] for name in names[len(inputs) :]))
 
     def _samples(
-        self, data: Data, preprocessing: Preprocessing
+        self,
+        data: Data,
+        preprocessing: Preprocessing,
+        sized: Callable[[_core.Model, _core.Dataset], _core.Model] = _core.Model.with_sizes_of,
     ) -> tuple[_core.Model, _core.Samples]:
         """The model at the sizes of the data, and the samples for it."""
         overrides = preprocessing_of(preprocessing)
         dataset = dataset_of(data, self.inputs)
-        core = self._core.with_sizes_of(dataset)
+        core = sized(self._core, dataset)
         samples = _core.Samples(core, dataset, overrides)
         _warn(samples.notes())
         return core, samples

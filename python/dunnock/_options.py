@@ -79,10 +79,11 @@ def stored_preprocessing(model: _core.Model) -> Preprocessing:
     return cast(Preprocessing, stored)
 
 
-def target_of(name: str, ram: Size | None, input: InputMode) -> _core.Target:
+def target_of(name: str, ram: Size | None, input: InputMode, for_host: str = "") -> _core.Target:
     if input not in ("whole", "rows"):
         raise Error(f"input is 'whole' or 'rows', but not {input!r}")
-    return _core.Target(name.lower(), None if ram is None else str(ram), input == "rows")
+    name = for_host if name.lower() == "host" else name.lower()
+    return _core.Target(name, None if ram is None else str(ram), input == "rows")
 
 
 def target_unless_host(name: str | None, ram: Size | None, input: InputMode) -> _core.Target | None:

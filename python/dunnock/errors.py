@@ -5,8 +5,8 @@ from typing import Any
 
 _FLAG = re.compile(
     r"(?<![^\s(])--(add-classes|bgr|classes|columns|data|epochs|hop|input|label-column|layout|loss"
-    r"|max-drop|mean|new-task|plan|ram|rate|raw|replay|resize-to|resize|sample-rate|samples"
-    r"|shape|spare-classes|std|steps|target)(?![\w-])( (?=-?\d|[A-Z]{2}))?"
+    r"|max-drop|mean|new-task|original|plan|ram|rate|raw|replay|resize-to|resize|sample-rate"
+    r"|samples|shape|spare-classes|std|steps|target|to)(?![\w-])( (?=-?\d|[A-Z]{2}))?"
 )
 _SIZE_FLAGS = re.compile(r"with --shape .*")
 _SHAPE = re.compile(r"--shape (.+?)=([\dN,]+)(?= --|, or|$)")

@@ -7,6 +7,7 @@
 #include "core/random.h"
 #include "passes/layer_names.h"
 #include "workflows/model_state.h"
+#include "workflows/verify/inputs.h"
 
 namespace dunnock {
 namespace {
@@ -18,21 +19,13 @@ constexpr int kLeastTimings = 5;
 /// Quicker runs are timed several at once, so that reading the clock does not count.
 constexpr double kLeastTimingUs = 20;
 
-std::vector<Tensor> bench_inputs(const Graph& graph, int64_t batch) {
-  Random random(0);
-  std::vector<Tensor> inputs;
+/// `batch` is 0 for the graph's own shapes.
+std::vector<Tensor> bench_inputs(Graph graph, int64_t batch) {
   for (const ValueId id : graph.inputs) {
-    const Encoding& encoding = graph[id].encoding;
-    Shape shape = graph[id].shape;
-    if (batch > 0 && !shape.empty()) shape[0] = batch;
-    Tensor& input = inputs.emplace_back(encoding.dtype, shape);
-    for (int64_t i = 0; i < input.size(); ++i) {
-      input.set(i, encoding.is_quantized()
-                       ? random.real(encoding.codes().lowest, encoding.codes().highest)
-                       : random.real(-1, 1));
-    }
+    if (batch > 0 && !graph[id].shape.empty()) graph[id].shape[0] = batch;
   }
-  return inputs;
+  Random random(0);
+  return generate_inputs(graph, Pattern::kNoise, random);
 }
 
 /// Microseconds for each run, by timings of `runs_each` runs, in ascending order.

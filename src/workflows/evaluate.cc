@@ -73,7 +73,10 @@ std::vector<std::string> output_names(const Samples& samples, const Scoring& sco
 
 void check_classes(const Model& model, const std::vector<std::string>& classes) {
   const auto has_them = [&](const TensorInfo& output) {
-    return std::ranges::count(output.shape, std::ssize(classes)) > 0 ||
+    const auto may_be_theirs = [&](int64_t size) {
+      return size < 0 || size == std::ssize(classes);
+    };
+    return std::ranges::any_of(output.shape, may_be_theirs) ||
            class_count(output) == std::ssize(classes);
   };
   if (classes.empty() || std::ranges::any_of(model.outputs(), has_them)) return;
@@ -111,7 +114,10 @@ Model with_overrides(const Model& model, const Preprocessing& overrides) {
   if (model.inputs().empty()) refuse("the model has no input to preprocess");
   check_classes(model, overrides.classes);
   Preprocessing merged = overrides.over(model.preprocessing());
-  data::Feeder feeder(model.inputs()[0], merged);
+  TensorInfo input = model.inputs()[0];
+  // Any size will do for a free one, if it is not taken for a number of channels.
+  std::ranges::replace(input.shape, -1, 8);
+  data::Feeder feeder(input, merged);
   // One channel may as well be a spectrogram or a recording.
   if (feeder.is_set_for_images() && (feeder.takes_colour() || merged.resize || merged.resize_to)) {
     feeder.prepare_for_images();

@@ -19,7 +19,8 @@ TensorInfo info_of(const Value& value) {
 
 ModelState::ModelState(const RunOptions& options, int64_t file_bytes)
     : options_(options), file_bytes_(file_bytes) {
-  if (options.threads < 1) refuse("a model needs at least 1 thread, not {}", options.threads);
+  if (options.threads < 1 || options.threads > kMostThreads)
+    refuse("threads must be from 1 to {}, not {}", kMostThreads, options.threads);
 }
 
 ModelState::ModelState(Graph graph, const RunOptions& options, int64_t file_bytes,
@@ -82,6 +83,12 @@ void expect_no_state_to_train(const Model& model) {
   refuse(
       "the model keeps state between calls, which training cannot follow; if its samples are "
       "independent, drop the state with `dunnock convert --state none` or without_state()");
+}
+
+Model with_batch_of(const Model& original, const Model& made) {
+  Graph fixed = with_batch(made.state().graph(), original.inputs()[0].shape[0]);
+  fixed.has_free_batch = false;
+  return model_of(std::move(fixed), original.options());
 }
 
 Model model_of(Graph graph, const RunOptions& options) {

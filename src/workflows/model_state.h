@@ -71,6 +71,9 @@ Model model_of(Graph graph, const RunOptions& options = {});
 /// Refuses a model with state, which training would drop.
 void expect_no_state_to_train(const Model& model);
 
+/// Undoes for_one_sample(original) for a model that was made of its result.
+Model with_batch_of(const Model& original, const Model& made);
+
 TensorInfo info_of(const Value& value);
 
 /// The rows of inspect(), which need no engine.

@@ -112,6 +112,7 @@ def test_an_emulated_run_gives_the_hosts_weights_in_the_stated_ram(dunnock, tmp_
     device = dunnock.json("train", *flags, "--emulate", "-o", tmp_path / "device.onnx")
     assert device["weights_sha256"] == host["weights_sha256"]
     assert 0 <= host["ram_bytes"] - device["measured_ram_bytes"] <= 512
+    assert device["instructions_per_step"] == device["instructions"] > 0
     exported = dunnock.json(
         "export", tmp_path / "host.onnx", "--trainable", *target, "-o", tmp_path / "out"
     )

@@ -36,14 +36,14 @@ class Mlp:
         w0, b0, w1, b1 = self.constants.values()
         return np.maximum(x @ w0 + b0, 0) @ w1 + b1
 
-    def onnx(self):
+    def onnx(self, batch="batch"):
         nodes = [
             helper.make_node("Gemm", ["features", "w0", "b0"], ["sums"]),
             helper.make_node("Relu", ["sums"], ["hidden"]),
             helper.make_node("Gemm", ["hidden", "w1", "b1"], ["scores"]),
         ]
-        inputs = {"features": ["batch", len(self.constants["w0"])]}
-        outputs = {"scores": ["batch", len(self.constants["b1"])]}
+        inputs = {"features": [batch, len(self.constants["w0"])]}
+        outputs = {"scores": [batch, len(self.constants["b1"])]}
         return onnx_bytes(nodes, inputs, outputs, self.constants)
 
 

@@ -154,7 +154,7 @@ def test_a_signal_stops_a_long_call(slow, method):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
-    assert steps == [method]
+    assert steps == ["_call" if method == "__call__" else method]
     assert time.process_time() - start < 5
     assert model(x[:1]).shape == (1, 2)
 

@@ -106,6 +106,8 @@ def test_a_model_forgets_and_streams_are_apart():
 
     with pytest.raises(dunnock.Error, match="one frame at a time"):
         second(np.ones((2, 1, 5), np.float32))
+    with pytest.raises(dunnock.Error, match="NaN"):
+        second(x * np.nan)
     np.testing.assert_array_equal(second.state["h"], fresh)
     with pytest.raises(dunnock.Error, match="no output 'z'"):
         stepper(1).with_state({"h": "z"})

@@ -4,7 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from onnx_models import Mlp, rows, subtractor
+from onnx import helper
+from onnx_models import Mlp, onnx_bytes, rows, subtractor
 from PIL import Image
 
 from dunnock import BudgetError, CheckError, Error, load
@@ -88,7 +89,7 @@ def test_quantize_warns_and_checks(model):
     with pytest.raises(CheckError, match="max_drop") as failure:
         model.quantize(data=(X, Y), max_drop=-1)
     assert failure.value.result.inspect().is_quantized
-    with pytest.raises(Error, match="int8 and fp16"):
+    with pytest.raises(Error, match="int8, fp16 and int4"):
         model.quantize("int7")
 
 
@@ -161,6 +162,32 @@ def test_inspect_training(dunnock, small):
     printed = dunnock.json("inspect", "small.onnx", "--new-classes", 40)["training"]
     rows = small.inspect_training(new_classes=40)
     assert [{"step": row.saving, "ram_bytes": row.bytes} for row in rows] == printed
+    assert small.inspect_training("host", new_classes=40) == rows
+    flags = ["inspect", "small.onnx", "--new-classes", 40, "--ram"]
+    assert dunnock.json(*flags, rows[-1].bytes)["fits"]
+    assert not dunnock.json(*flags, rows[-1].bytes - 1, status=1)["fits"]
+
+
+def test_a_model_with_a_fixed_batch_trains_and_keeps_it(small):
+    fixed = load(MLP.onnx(batch=4)).quantize("int8", data=(X, Y))
+    tuned, free = (model.train((X, Y), steps=50, rate=0.01) for model in (fixed, small))
+    assert tuned.inputs == fixed.inputs
+    np.testing.assert_array_equal(tuned(X[:4]), free(X[:4]))
+
+
+def test_the_host_is_a_target_as_in_the_commands(dunnock, small):
+    printed = dunnock.json("export", "small.onnx", "--target", "host", "-o", "theirs")
+    assert small.export("ours", "host").report.flash_bytes == printed["flash_bytes"]
+    assert small.train((X, Y), steps=3, rate=0.01, target="host").report.steps == 3
+    with pytest.raises(Error, match="for the host"):
+        small.bench("cortex-m4", batch=2)
+
+
+def test_predict_keeps_a_sequence_whole_as_run_does():
+    mean = helper.make_node("ReduceMean", ["x"], ["mean"], axes=[0])
+    nodes = [mean, helper.make_node("Sub", ["x", "mean"], ["y"])]
+    model = load(onnx_bytes(nodes, {"x": ["time", 8]}, {"y": ["time", 8]}))
+    np.testing.assert_allclose(model.predict(X), X - X.mean(axis=0), atol=1e-5)
 
 
 def test_learning_on_a_device(dunnock, small):

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "graph/ops/movement.h"
 
 namespace dunnock {
 namespace {
@@ -60,17 +61,8 @@ Shape Lookup::infer(Shapes inputs) const {
 }
 
 void Lookup::evaluate(Operands inputs, Result& result) const {
-  const Shape& shape = inputs[0].shape();
-  const std::vector<int64_t> indices = resolved_indices(inputs[1].tensor, shape[table_axis]);
-  const std::vector<double> values = inputs[0].reals();
-  const int64_t run = extent(shape, table_axis + 1, shape.size());
-  int64_t to = 0;
-  for (int64_t outer = 0; outer < extent(shape, 0, table_axis); ++outer) {
-    for (const int64_t index : indices) {
-      const int64_t from = (outer * shape[table_axis] + index) * run;
-      for (int64_t i = 0; i < run; ++i) result.set(to++, {values[from + i]});
-    }
-  }
+  const int64_t rows = inputs[0].shape()[table_axis];
+  Gather{table_axis, resolved_indices(inputs[1].tensor, rows)}.evaluate(inputs, result);
 }
 
 std::string_view Scatter::merge_name() const {

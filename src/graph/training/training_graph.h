@@ -113,8 +113,6 @@ struct TrainingGraph {
   /// 2^kPlainScalingBits.
   bool uses_qas = true;
 
-  /// The nodes before this one are frozen, and no gradient reaches them.
-  int first_trained_node() const { return layers.back().node; }
   /// For Pace::multiplier.
   int32_t scaling(const TrainedLayer& layer, int64_t channel) const;
 };

@@ -148,13 +148,13 @@ Graph with_output_range(Graph graph, float min, float max) {
   return graph;
 }
 
-Graph with_more_classes(Graph graph, int64_t added) {
+Graph with_class_count(Graph graph, int64_t classes) {
   const int index = last_layer_of(graph);
-  const int64_t classes = class_count(graph);
+  const int64_t old_classes = class_count(graph);
   const std::vector<float>& scales = graph[graph.nodes[index].inputs[1]].encoding.scales;
-  resize_layer(graph, index, std::min(classes, classes + added), classes + added,
+  resize_layer(graph, index, std::min(old_classes, classes), classes,
                *std::max_element(scales.begin(), scales.end()));
-  reshape_tail(graph, index, classes, classes + added);
+  reshape_tail(graph, index, old_classes, classes);
   return normalize(std::move(graph));
 }
 

@@ -11,9 +11,8 @@ int64_t class_count(const Graph& graph);
 /// For a new task: a last layer of zeros with `classes` outputs. A softmax after it stays.
 Graph with_new_classifier(Graph graph, int64_t classes);
 
-/// The classifier as it is, and after its outputs `added` more of zeros. A negative number
-/// takes the last ones away.
-Graph with_more_classes(Graph graph, int64_t added);
+/// The classifier as it is, cut to `classes` outputs or filled up with outputs of zeros.
+Graph with_class_count(Graph graph, int64_t classes);
 
 /// For numeric targets: a last layer with weights of zero and `outputs` outputs in [min, max].
 Graph with_new_regressor(Graph graph, int64_t outputs, float min, float max);

@@ -16,6 +16,8 @@ namespace {
 constexpr int kUsualPeakBits = 12;
 constexpr int kNoGradient = -2;
 constexpr int kReached = -1;
+/// In place of the share of a layer's weights that train, which is 0 if only its biases do.
+constexpr double kFrozen = -1;
 
 /// By ValueId: kNoGradient, kReached, or the node that stops the gradient on one of its paths.
 std::vector<int> find_obstacles(const Graph& graph, ValueId output) {
@@ -59,8 +61,8 @@ class Differentiator {
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       const Node& node = graph_.nodes[index];
       is_needed_[node.output] =
-          shares_[index] >= 0 || std::any_of(node.inputs.begin(), node.inputs.end(),
-                                             [&](ValueId id) { return is_needed_[id]; });
+          shares_[index] != kFrozen || std::any_of(node.inputs.begin(), node.inputs.end(),
+                                                   [&](ValueId id) { return is_needed_[id]; });
     }
   }
 
@@ -140,7 +142,7 @@ class Differentiator {
     part.gradient.mask = mask_of(graph_, node);
     const double scale_per_gain = narrow(node.output, part, scales, peak_bits_for(terms));
 
-    if (shares_[index] >= 0) {
+    if (shares_[index] != kFrozen) {
       TrainedLayer layer{.node = index, .gradient = last_gradient()};
       prepare_updates(result_, shares_[index], scale_per_gain, layer);
       result_.layers.push_back(std::move(layer));
@@ -182,7 +184,7 @@ class Differentiator {
 
   TrainingGraph& result_;
   const Graph& graph_;
-  /// By node: the share of its weights that train, 0 for only its biases, and -1 if it is frozen.
+  /// As trained_shares() gives them.
   std::vector<double> shares_;
   /// By ValueId: what the readers visited so far give.
   std::vector<std::optional<Part>> parts_;
@@ -190,11 +192,34 @@ class Differentiator {
   std::vector<bool> is_needed_;
 };
 
+/// By node, the share of its weights that train. Refuses a layer that no gradient reaches.
+std::vector<double> trained_shares(const Graph& graph, const Selection& selection,
+                                   const Objective& objective) {
+  const std::vector<int> obstacles = find_obstacles(graph, objective.output);
+  const int last_layer = trainable_layers(graph, objective.loss).back();
+
+  std::vector<double> shares(graph.nodes.size(), kFrozen);
+  for (int index = 0; index <= last_layer; ++index) {
+    const Node& node = graph.nodes[index];
+    const auto chosen = selection.weights.find(index);
+    if (!has_weights(node) || obstacles[node.output] == kNoGradient) continue;
+    if (index >= selection.biases_from) shares[index] = 0;
+    if (chosen != selection.weights.end()) shares[index] = chosen->second;
+    if (index == last_layer) shares[index] = 1;
+    if (shares[index] == kFrozen || obstacles[node.output] == kReached) continue;
+    const Node& obstacle = graph.nodes[obstacles[node.output]];
+    refuse("layer '{}' cannot train, as no gradient passes the {}{} node '{}' after it", node.name,
+           graph[obstacle.output].is_quantized() ? "" : "float ", operator_name(graph, obstacle),
+           obstacle.name);
+  }
+  return shares;
+}
+
 /// Layers may share constants, but each trains its own.
 void unshare_constants(Graph& graph, const std::vector<double>& shares) {
   const Uses uses(graph);
   for (size_t index = 0; index < shares.size(); ++index) {
-    for (int input = 1; input < 3 && shares[index] >= 0; ++input) {
+    for (int input = 1; input < 3 && shares[index] != kFrozen; ++input) {
       ValueId& id = graph.nodes[index].inputs[input];
       if (uses.readers[id].size() == 1) continue;
       Value copy = graph[id];
@@ -223,23 +248,7 @@ TrainingGraph differentiate(Graph graph, const Selection& selection, const Recip
   if (recipe.accumulation < 1)
     refuse("an update needs at least 1 sample, not {}", recipe.accumulation);
   const Objective objective = objective_of(graph, recipe.loss);
-  const std::vector<int> obstacles = find_obstacles(graph, objective.output);
-  const int last_layer = trainable_layers(graph, recipe.loss).back();
-
-  std::vector<double> shares(graph.nodes.size(), -1);
-  for (int index = 0; index <= last_layer; ++index) {
-    const Node& node = graph.nodes[index];
-    const auto chosen = selection.weights.find(index);
-    if (!has_weights(node) || obstacles[node.output] == kNoGradient) continue;
-    if (index >= selection.biases_from) shares[index] = 0;
-    if (chosen != selection.weights.end()) shares[index] = chosen->second;
-    if (index == last_layer) shares[index] = 1;
-    if (shares[index] < 0 || obstacles[node.output] == kReached) continue;
-    const Node& obstacle = graph.nodes[obstacles[node.output]];
-    refuse("layer '{}' cannot train, as no gradient passes the {}{} node '{}' after it", node.name,
-           graph[obstacle.output].is_quantized() ? "" : "float ", operator_name(graph, obstacle),
-           obstacle.name);
-  }
+  std::vector<double> shares = trained_shares(graph, selection, objective);
   unshare_constants(graph, shares);
 
   TrainingGraph result{.forward = std::move(graph),

@@ -79,4 +79,8 @@ Selection full_selection(const Graph& graph, Loss loss) {
   return selection;
 }
 
+Selection planned_or_full(const Graph& graph, const std::optional<TrainingPlan>& plan, Loss loss) {
+  return plan ? selection_of(graph, *plan) : full_selection(graph, loss);
+}
+
 }  // namespace dunnock::training

@@ -52,12 +52,12 @@ Trainable trainable_of(const Model& model, const TrainableOptions& options) {
     refuse("spare classes are for a classifier, and do not go with this --loss");
   expect_no_state_to_train(model);
   Graph graph = model.state().graph();
-  training::objective_of(graph, options.loss);
+  // A model that the loss does not fit is refused for that, and not for its last layer.
+  const int64_t outputs = graph[training::objective_of(graph, options.loss).output].size();
   if (options.spare_classes > 0)
-    graph = training::with_more_classes(std::move(graph), options.spare_classes);
-  const training::Selection selection = options.plan
-                                            ? training::selection_of(graph, *options.plan)
-                                            : training::full_selection(graph, options.loss);
+    graph = training::with_class_count(std::move(graph), outputs + options.spare_classes);
+  const training::Selection selection =
+      training::planned_or_full(graph, options.plan, options.loss);
   return {training::differentiate(graph, selection, {options.loss, options.accumulation}),
           recipe_of(options, training::plan_of(graph, selection))};
 }
@@ -75,8 +75,7 @@ Merged merged(const Model& model, const mcu::Checkpoint& checkpoint) {
   training::State state(graph.layout);
   std::ranges::copy(as_bytes(checkpoint.state), state.bytes().begin());
   Graph trained = training::trained_graph(graph, state);
-  if (classes < outputs)
-    trained = training::with_more_classes(std::move(trained), classes - outputs);
+  if (classes < outputs) trained = training::with_class_count(std::move(trained), classes);
   Preprocessing settings = model.preprocessing();
   for (int64_t label = classes - added; label < classes && !settings.classes.empty(); ++label)
     settings.classes.push_back(fmt::format("class {}", label));

@@ -65,12 +65,10 @@ Trial run_trial(const TrainingTask& task, const training::TrainingGraph& graph,
 }
 
 int64_t trial_steps(const training::TrainingGraph& graph, int64_t most) {
-  constexpr int64_t kMacsPerStep = 30'000'000;
-  int64_t macs = kMacsPerStep;
-  int64_t own = 0;
-  for (const Node& node : graph.forward.nodes) own += mac_count(graph.forward, node);
-  macs = std::max(macs, own);
-  return std::max(most * kMacsPerStep / macs, std::min<int64_t>(most, 100));
+  constexpr int64_t kUsualMacs = 30'000'000;
+  int64_t macs = 0;
+  for (const Node& node : graph.forward.nodes) macs += mac_count(graph.forward, node);
+  return std::max(most * kUsualMacs / std::max(macs, kUsualMacs), std::min<int64_t>(most, 100));
 }
 
 }  // namespace dunnock

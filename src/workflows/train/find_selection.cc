@@ -150,26 +150,7 @@ class PlanSearch {
     const int64_t deepest =
         last_passing(std::ssize(layers) - 1, [&](int64_t depth) { return fits({layers[depth]}); });
     if (deepest == 0) return {};
-    const std::vector<Candidate> candidates = analyze(std::span(layers).first(deepest + 1));
-
-    Selection best;
-    double best_loss = INFINITY;
-    const int64_t depths = std::min(kDepths, deepest);
-    for (int64_t i = 1; i <= depths; ++i) {
-      if (options_.progress) options_.progress("trying plans", i - 1, depths);
-      const std::optional<Selection> selection =
-          fill(std::span(candidates).first(deepest * i / depths));
-      if (!selection) continue;
-      const TrainingGraph graph = graph_of(*selection);
-      CourseOptions race = course_;
-      race.steps = trial_steps(graph, std::min(course_.steps, kRaceSteps));
-      // A deeper backward pass takes longer, so it has to be better by more than chance.
-      const double loss = run_trial(task_, graph, race).loss;
-      if (loss * 1.005 >= best_loss) continue;
-      best = *selection;
-      best_loss = loss;
-    }
-    return best;
+    return best_by_trial(analyze(std::span(layers).first(deepest + 1)));
   }
 
  private:
@@ -206,6 +187,28 @@ class PlanSearch {
     for (const TrainedLayer& layer : std::span(graph.layers).subspan(1))
       candidates.push_back(contribution(graph, layer, runs));
     return candidates;
+  }
+
+  /// Fills the budget at each of a few depths, and races those plans.
+  Selection best_by_trial(std::span<const Candidate> candidates) const {
+    Selection best;
+    double best_loss = INFINITY;
+    const int64_t deepest = std::ssize(candidates);
+    const int64_t depths = std::min(kDepths, deepest);
+    for (int64_t i = 1; i <= depths; ++i) {
+      if (options_.progress) options_.progress("trying plans", i - 1, depths);
+      const std::optional<Selection> selection = fill(candidates.first(deepest * i / depths));
+      if (!selection) continue;
+      const TrainingGraph graph = graph_of(*selection);
+      CourseOptions race = course_;
+      race.steps = trial_steps(graph, std::min(course_.steps, kRaceSteps));
+      // A deeper backward pass takes longer, so it has to be better by more than chance.
+      const double loss = run_trial(task_, graph, race).loss;
+      if (loss * 1.005 >= best_loss) continue;
+      best = *selection;
+      best_loss = loss;
+    }
+    return best;
   }
 
   /// The biases of these layers, and the best of their weights that fit. Scheduling is slow, so

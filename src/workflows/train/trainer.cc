@@ -1,53 +1,16 @@
 #include "dunnock/trainer.h"
 
-#include <algorithm>
+#include <array>
 #include <cmath>
-#include <set>
 
 #include "core/error.h"
 #include "core/finite.h"
-#include "core/text.h"
 #include "cpu/training/host_learner.h"
-#include "data/unicode.h"
-#include "dunnock/preprocessing.h"
-#include "passes/training/classifier.h"
 #include "passes/training/selection.h"
 #include "workflows/model_state.h"
 #include "workflows/train/results.h"
 
 namespace dunnock {
-namespace {
-
-Model with_classifier(const Model& model, Graph graph, std::vector<std::string> classes) {
-  if (classes.size() < 2) refuse("a classifier needs at least 2 classes, not {}", classes.size());
-  std::set<std::string> seen;
-  for (const std::string& name : classes) {
-    if (!seen.insert(data::caseless(name)).second) refuse("the class '{}' is named twice", name);
-  }
-  Preprocessing preprocessing = model.preprocessing();
-  preprocessing.classes = std::move(classes);
-  preprocessing.store_in(graph.metadata);
-  return model_of(std::move(graph), model.options());
-}
-
-}  // namespace
-
-Model with_new_classes(const Model& model, const std::vector<std::string>& classes) {
-  const int64_t count = std::max<int64_t>(std::ssize(classes), 1);
-  return with_classifier(model, training::with_new_classifier(model.state().graph(), count),
-                         classes);
-}
-
-Model with_added_classes(const Model& model, const std::vector<std::string>& classes) {
-  const Graph& graph = model.state().graph();
-  std::vector<std::string> all = model.preprocessing().classes;
-  if (std::ssize(all) != training::class_count(graph)) {
-    refuse("to add classes, the model's own {} need names. Give them in order with --classes",
-           training::class_count(graph));
-  }
-  all.insert(all.end(), classes.begin(), classes.end());
-  return with_classifier(model, training::with_more_classes(graph, std::ssize(classes)), all);
-}
 
 struct Trainer::Implementation {
   training::TrainingGraph graph;
@@ -82,9 +45,8 @@ Trainer::Trainer(const Model& model, const TrainerOptions& options) {
   const Graph& graph = model.state().graph();
   if (graph.inputs.size() != 1)
     refuse("the model has {} inputs, but a Trainer takes a model with one", graph.inputs.size());
-  const training::Selection selection = options.plan
-                                            ? training::selection_of(graph, *options.plan)
-                                            : training::full_selection(graph, options.loss);
+  const training::Selection selection =
+      training::planned_or_full(graph, options.plan, options.loss);
   training::TrainingGraph differentiated =
       training::differentiate(graph, selection, {options.loss, options.accumulation});
   auto learner = cpu::host_learner(differentiated, model.state().engine_options());

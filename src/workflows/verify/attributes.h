@@ -44,6 +44,11 @@ void visit_attributes(Node& node, Visit&& visit) {
   } else if (auto* gather = node.as<Gather>()) {
     visit("axis", gather->axis);
     visit("indices", gather->indices);
+  } else if (auto* lookup = node.as<Lookup>()) {
+    visit("axis", lookup->table_axis);
+  } else if (auto* top = node.as<TopIndices>()) {
+    visit("axis", top->axis);
+    visit("count", top->count);
   } else if (auto* concat = node.as<Concat>()) {
     visit("axis", concat->axis);
   } else if (auto* pad = node.as<Pad>()) {

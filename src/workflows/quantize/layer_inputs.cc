@@ -1,4 +1,4 @@
-#include "workflows/layer_inputs.h"
+#include "workflows/quantize/layer_inputs.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "workflows/quantize_int4.h"
+#include "workflows/quantize/int4.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "passes/quantizer/quantizer.h"
 #include "passes/traits.h"
-#include "workflows/layer_inputs.h"
+#include "workflows/quantize/layer_inputs.h"
 
 namespace dunnock {
 namespace {

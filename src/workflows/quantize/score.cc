@@ -1,4 +1,4 @@
-#include "workflows/quantize_score.h"
+#include "workflows/quantize/score.h"
 
 #include <algorithm>
 #include <cmath>

@@ -8,9 +8,9 @@
 #include "dunnock/evaluate.h"
 #include "passes/layer_names.h"
 #include "workflows/model_state.h"
-#include "workflows/quantize_methods.h"
-#include "workflows/quantize_score.h"
-#include "workflows/quantize_search.h"
+#include "workflows/quantize/methods.h"
+#include "workflows/quantize/score.h"
+#include "workflows/quantize/search.h"
 
 namespace dunnock {
 namespace {
@@ -116,6 +116,24 @@ class Quantization {
   std::vector<RankedLayer> ranking_;
 };
 
+Quantized quantize_on(const Model& model, const Dataset& data, const QuantizeOptions& options) {
+  const Model single = for_one_sample(model);
+  const Samples samples = samples_for(single, data, options.preprocessing);
+  const Split split = samples.split(options.seed);
+  if (options.max_drop && std::min(split.score.size(), options.scored_samples) < 1)
+    refuse("{}", kNothingToScore);
+
+  const Model prepared = single.with_preprocessing(samples.preprocessing());
+  Quantized result = Quantization(prepared, split, options).run();
+  std::vector<std::string>& notes = result.report.notes;
+  notes.insert(notes.begin(), samples.notes().begin(), samples.notes().end());
+  if (&single.state() != &model.state()) {
+    result.model = with_batch_of(model, result.model);
+    result.report.bytes_after = std::ssize(result.model.to_onnx());
+  }
+  return result;
+}
+
 }  // namespace
 
 Precision precision_named(std::string_view name) {
@@ -130,27 +148,14 @@ std::string_view name_of(Precision precision) {
   return precision == Precision::kInt8 ? "int8" : precision == Precision::kInt4 ? "int4" : "fp16";
 }
 
-Quantized quantize(const Model& model, const Dataset& data, const QuantizeOptions& options) {
+Quantized quantize(const Model& model, const std::optional<Dataset>& data,
+                   const QuantizeOptions& options) {
   if (options.calibration_samples < 1)
     refuse("calibration needs at least 1 sample, not {}", options.calibration_samples);
-  if (model.has_free_sizes()) return quantize(with_sizes_of(model, data), data, options);
-  const Model single = for_one_sample(model);
-  const Samples samples = samples_for(single, data, options.preprocessing);
-  const Split split = samples.split(options.seed);
   if (options.max_drop && std::isnan(*options.max_drop)) refuse("--max-drop must be a number");
-  if (options.max_drop && std::min(split.score.size(), options.scored_samples) < 1)
-    refuse("{}", kNothingToScore);
-  const Model prepared = single.with_preprocessing(samples.preprocessing());
-  Quantized result = Quantization(prepared, split, options).run();
-  std::vector<std::string>& notes = result.report.notes;
-  notes.insert(notes.begin(), samples.notes().begin(), samples.notes().end());
-  if (&single.state() != &model.state()) {
-    Graph fixed = with_batch(result.model.state().graph(), model.inputs()[0].shape[0]);
-    fixed.has_free_batch = false;
-    result.model = model_of(std::move(fixed), model.options());
-    result.report.bytes_after = std::ssize(result.model.to_onnx());
-  }
-  return result;
+  if (data) return quantize_on(with_sizes_of(model, *data), *data, options);
+  if (options.max_drop) refuse("{}", kNothingToScore);
+  return quantize(with_overrides(model, options.preprocessing), options.to);
 }
 
 double points_lost(const QuantizeReport& report) {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "dunnock/quantize.h"
-#include "workflows/quantize_search.h"
+#include "workflows/quantize/search.h"
 
 namespace dunnock {
 

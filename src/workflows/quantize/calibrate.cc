@@ -1,4 +1,4 @@
-#include "workflows/calibrate.h"
+#include "workflows/quantize/calibrate.h"
 
 #include <algorithm>
 

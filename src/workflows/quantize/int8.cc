@@ -1,4 +1,4 @@
-#include "workflows/quantize_int8.h"
+#include "workflows/quantize/int8.h"
 
 #include <algorithm>
 #include <map>
@@ -12,10 +12,10 @@
 #include "passes/quantizer/quantizer.h"
 #include "passes/quantizer/saturation.h"
 #include "passes/traits.h"
-#include "workflows/calibrate.h"
-#include "workflows/correct_drift.h"
 #include "workflows/model_state.h"
-#include "workflows/quantize_score.h"
+#include "workflows/quantize/calibrate.h"
+#include "workflows/quantize/correct_drift.h"
+#include "workflows/quantize/score.h"
 
 namespace dunnock {
 namespace {

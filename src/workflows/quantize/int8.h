@@ -2,7 +2,7 @@
 
 #include "cpu/engine.h"
 #include "dunnock/data.h"
-#include "workflows/quantize_search.h"
+#include "workflows/quantize/search.h"
 
 namespace dunnock {
 

@@ -1,4 +1,4 @@
-#include "workflows/correct_drift.h"
+#include "workflows/quantize/correct_drift.h"
 
 #include <algorithm>
 #include <cmath>
@@ -19,7 +19,11 @@ constexpr int64_t kLeastRows = 16;
 class Wavefront {
  public:
   Wavefront(const Graph& graph, const Samples& samples, const cpu::EngineOptions& options)
-      : graph_(graph), uses_(graph), options_(options), count_(samples.size()), values_(graph.values.size()) {
+      : graph_(graph),
+        uses_(graph),
+        options_(options),
+        count_(samples.size()),
+        values_(graph.values.size()) {
     for (int64_t sample = 0; sample < count_; ++sample) {
       std::vector<Tensor> inputs = samples.read(sample);
       for (size_t i = 0; i < inputs.size(); ++i)
@@ -91,7 +95,8 @@ void correct_drift(Graph& graph, const std::vector<ChannelStats>& wanted, const 
     has_rounded = has_rounded || graph[graph.nodes[index].output].is_quantized();
     if (!has_weights(graph.nodes[index])) continue;
     const Value& input = graph[graph.nodes[index].inputs[0]];
-    if (has_rounded && (is_int8(input) || is_float32(input)) && !input.is_constant() && std::ssize(*stats) == input.shape.back() &&
+    if (has_rounded && (is_int8(input) || is_float32(input)) && !input.is_constant() &&
+        std::ssize(*stats) == input.shape.back() &&
         input.size() * samples.size() >= kLeastRows * std::max<int64_t>(1, input.shape.back())) {
       layers[index] = &*stats;
     }
@@ -105,7 +110,8 @@ void correct_drift(Graph& graph, const std::vector<ChannelStats>& wanted, const 
     Node& node = graph.nodes[index];
     std::vector<double> drifts = wavefront.means(node.inputs[0]);
     for (size_t i = 0; i < drifts.size(); ++i) drifts[i] -= input->mean(i);
-    if (std::isfinite(std::accumulate(drifts.begin(), drifts.end(), 0.0))) take_out_of_bias(graph, node, drifts);
+    if (std::isfinite(std::accumulate(drifts.begin(), drifts.end(), 0.0)))
+      take_out_of_bias(graph, node, drifts);
   }
 }
 

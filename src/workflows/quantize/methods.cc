@@ -1,4 +1,4 @@
-#include "workflows/quantize_methods.h"
+#include "workflows/quantize/methods.h"
 
 #include <fmt/core.h>
 
@@ -11,8 +11,8 @@
 #include "passes/quantizer/float16.h"
 #include "passes/quantizer/quantizer.h"
 #include "workflows/model_state.h"
-#include "workflows/quantize_int4.h"
-#include "workflows/quantize_int8.h"
+#include "workflows/quantize/int4.h"
+#include "workflows/quantize/int8.h"
 
 namespace dunnock {
 namespace {
@@ -31,7 +31,7 @@ int64_t stored_bytes(const Model& model) {
   return file_bytes > 0 && file_bytes >= weight_bytes ? file_bytes : std::ssize(model.to_onnx());
 }
 
-Quantized with_sizes(const Model& original, Graph graph) {
+Quantized with_byte_counts(const Model& original, Graph graph) {
   Quantized result{model_of(std::move(graph), original.options())};
   result.report.bytes_before = stored_bytes(original);
   result.report.bytes_after = std::ssize(result.model.to_onnx());
@@ -55,7 +55,7 @@ Quantized with_float16_weights(const Model& model, const std::set<int>& kept = {
   const std::vector<std::string> names = layer_names(graph);
   const std::vector<Unfit> unfit = store_weights_as_float16(graph, kept);
   const bool has_changed = graph.values.size() > value_count;
-  Quantized result = with_sizes(model, std::move(graph));
+  Quantized result = with_byte_counts(model, std::move(graph));
 
   QuantizeReport& report = result.report;
   report.is_weights_only = has_changed;
@@ -72,7 +72,7 @@ Quantized with_int8_weights(const Model& model) {
   Graph graph = model.state().stepper().graph();
   const bool has_work = has_float_layer(graph);
   quantize_weights(graph);
-  Quantized result = with_sizes(model, std::move(graph));
+  Quantized result = with_byte_counts(model, std::move(graph));
   result.report.is_weights_only = has_work;
   result.report.notes.emplace_back(
       has_work ? "Without data only the weights are int8. The model still computes in float, so "
@@ -96,7 +96,7 @@ Method int8_method(const Model& model, const Samples& fitted, const Progress& pr
   if (!has_float_layer(graph)) return {{}, [=](auto&) { return with_int8_weights(model); }};
   const Shrinker shrinker = int8_shrinker(graph, fitted, model.state().engine_options(), progress);
   const auto result = [=](const std::set<int>& kept) {
-    Quantized small = with_sizes(model, shrinker.graph(kept));
+    Quantized small = with_byte_counts(model, shrinker.graph(kept));
     QuantizeReport& report = small.report;
     report.calibration_samples = fitted.size();
     for (const LayerInfo& layer : layers_of(small.model.state().graph())) {
@@ -120,7 +120,7 @@ Method int4_method(const Model& model, const Samples* fitted, const Progress& pr
   const int64_t samples = fitted != nullptr && !weights->candidates().empty() ? fitted->size() : 0;
   const auto graph = [=](const std::set<int>& kept) { return weights->graph(kept); };
   const auto result = [=](const std::set<int>& kept) {
-    Quantized small = with_sizes(model, graph(kept));
+    Quantized small = with_byte_counts(model, graph(kept));
     small.report.is_weights_only = has_work;
     small.report.calibration_samples = samples;
     small.report.notes = {has_work ? weights->note() : kNothingToDo};

@@ -1,10 +1,10 @@
-#include "workflows/quantize_search.h"
+#include "workflows/quantize/search.h"
 
 #include <algorithm>
 #include <span>
 
 #include "workflows/model_state.h"
-#include "workflows/quantize_score.h"
+#include "workflows/quantize/score.h"
 
 namespace dunnock {
 namespace {
@@ -86,7 +86,8 @@ std::vector<RankedLayer> rank_layers(const Model& model, const Shrinker& shrinke
       const auto run = layers.subspan(first, layers.size() * (part + 1) / parts - first);
       std::set<int> kept(shrinker.layers.begin(), shrinker.layers.end());
       for (const int node : run) kept.erase(node);
-      runs.push_back({run, baseline.drop_of(model_of(shrinker.graph(kept), model.options())).noise});
+      runs.push_back(
+          {run, baseline.drop_of(model_of(shrinker.graph(kept), model.options())).noise});
       if (++done < trials && progress) progress("ranking layers", done, trials);
     }
     std::ranges::stable_sort(runs, std::greater(), &LayerRun::noise);
@@ -94,7 +95,8 @@ std::vector<RankedLayer> rank_layers(const Model& model, const Shrinker& shrinke
   split(shrinker.layers, std::ssize(shrinker.layers) <= trials ? trials : trials / 3);
   while (true) {
     const auto worst = std::ranges::find_if(runs, [](auto& run) { return run.layers.size() > 1; });
-    if (worst == runs.end() || (done >= trials && worst != runs.begin()) || done >= 2 * trials) break;
+    if (worst == runs.end() || (done >= trials && worst != runs.begin()) || done >= 2 * trials)
+      break;
     const std::span<const int> layers = worst->layers;
     runs.erase(worst);
     split(layers, kPartsOfRun);

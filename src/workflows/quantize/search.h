@@ -30,8 +30,8 @@ struct RankedLayer {
   bool was_tried_alone;
 };
 
-/// The layers, most harmful first. It shrinks runs of layers and splits the worst, in about `trials`
-/// passes over the samples, however many layers there are.
+/// The layers, most harmful first. It shrinks runs of layers and splits the worst, in about
+/// `trials` passes over the samples, however many layers there are.
 std::vector<RankedLayer> rank_layers(const Model& model, const Shrinker& shrinker,
                                      const Samples& samples, int trials, const Progress& progress);
 
