@@ -91,7 +91,8 @@ std::string sealed(std::string bytes) {
 }
 
 std::string untrained_checkpoint(const TrainingPlan& plan, int32_t accumulation, int32_t spare) {
-  const Graph graph = training::with_more_classes(classifier().state().graph(), spare);
+  const Graph& original = classifier().state().graph();
+  const Graph graph = training::with_class_count(original, training::class_count(original) + spare);
   const training::Selection selection = training::selection_of(graph, plan);
   const std::array<int32_t, 3> head = {0, accumulation, spare};
   const std::string recipe = std::string(as_chars(std::as_bytes(std::span(head)))) + plan.to_json();
