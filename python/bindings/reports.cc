@@ -84,9 +84,10 @@ nb::object to_python(const SensitiveLayer& item) {
 }
 
 nb::object to_python(const QuantizeReport& item) {
-  return record("QuantizeReport", {FIELD(bytes_before), FIELD(bytes_after), FIELD(is_weights_only),
-                                   FIELD(calibration_samples), FIELD(float_layers),
-                                   FIELD(out_of_range), FIELD(score), FIELD(sensitive_layers), FIELD(kept_layers), FIELD(misses_budget), FIELD(notes)});
+  return record("QuantizeReport",
+                {FIELD(bytes_before), FIELD(bytes_after), FIELD(is_weights_only),
+                 FIELD(calibration_samples), FIELD(float_layers), FIELD(out_of_range), FIELD(score),
+                 FIELD(sensitive_layers), FIELD(kept_layers), FIELD(misses_budget), FIELD(notes)});
 }
 
 nb::object to_python(const VerifiedOperator& item) {

@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
+#include "core/pages.h"
 #include "cpu/engine.h"
 #include "cpu/kernels.h"
-#include "core/pages.h"
 
 namespace dunnock::cpu {
 

@@ -17,9 +17,9 @@
 
 namespace dunnock {
 
-using Op =
-    std::variant<Identity, Unary, Binary, Conv, Dense, MatMul, Pool, Reduce, Softmax, Reshape,
-                 Transpose, Slice, Gather, Concat, Pad, Select, Lookup, Scatter, TopIndices, Recurrent>;
+using Op = std::variant<Identity, Unary, Binary, Conv, Dense, MatMul, Pool, Reduce, Softmax,
+                        Reshape, Transpose, Slice, Gather, Concat, Pad, Select, Lookup, Scatter,
+                        TopIndices, Recurrent>;
 
 /// An index into Graph::values.
 using ValueId = int;

@@ -101,7 +101,8 @@ def test_every_listed_operator_dumps(dunnock, tmp_path):
     names = dunnock.refusal("verify", "--op", "Nothing").split("there are ")[1].strip().split(", ")
     assert len(names) > 40
     second = {"Conv": "3,1,1,4", "Dense": "3,4"}
-    for name in ["Add", "Div", "Max", "Min", "Mul", "Pow", "PRelu", "Sub", "MatMul", "Concat"]:
+    arithmetic = ["Add", "Div", "Fmod", "Max", "Min", "Mod", "Mul", "Pow", "PRelu", "Sub"]
+    for name in [*arithmetic, "MatMul", "Concat"]:
         second[name] = "1,4,4,4"
     for name in names:
         more = ["--shape", second[name]] if name in second else []
@@ -125,8 +126,8 @@ def test_a_seed_decides_the_vectors(dunnock, tmp_path):
         ([DEMO, "--op", "Relu"], "not both"),
         (["--op", "Conv", "--shape", "1,5,5,3"], "2 shapes"),
         (["--op", "Conv", "--shape", "1,5,5,3", "--shape", "4,3,3,2"], "3 channels"),
-        (["--op", "Relu", "--shape", "1,0"], "empty"),
-        (["--op", "Relu", "--shape", "1,two"], "1,two"),
+        (["--op", "Relu", "--shape", "1,0"], "'0' is not a whole number of 1"),
+        (["--op", "Relu", "--shape", "1,two"], "'two'"),
         (["--op", "Relu", "--shape", "4", "--set", "stride=2"], "no attribute 'stride'"),
         (["--op", "Relu", "--shape", "4", "--set", "output_scale=0"], "finite and positive"),
         (["--op", "MaxPool", "--shape", "1,4,4,1", "--set", "stride=1.5"], "whole number"),
