@@ -31,9 +31,9 @@ Examples:
               "Begins the names of its files and functions\n"
               "(default: the model's file name, up to its first dot)",
               name_);
+    state_.declare(flags);
     target_.declare_required(flags);
     declare_training(flags);
-    state_.declare(flags);
     declare_preprocessing(flags, preprocessing_);
   }
 

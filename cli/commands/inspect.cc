@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "dunnock/profile.h"
+#include "dunnock/stream.h"
 #include "dunnock/train.h"
 
 namespace dunnock::cli {
@@ -26,6 +27,7 @@ void report_edges(const Model& model, Report& report) {
   };
   add("input", model.inputs());
   add("output", model.outputs());
+  add("state", state_of(model));
   report.table(table);
 }
 

@@ -7,6 +7,7 @@
 #include "cli/state_flag.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "core/units.h"
 #include "dunnock/evaluate.h"
 
 namespace dunnock::cli {
@@ -35,7 +36,7 @@ void report_layers(const QuantizeReport& result, Report& report) {
   report.json["sensitive_layers"] = Json::Array();
   Table table("<<>", {"most sensitive", "node", "signal to noise, by itself"});
   for (const auto& [layer, name, decibels] : result.sensitive_layers) {
-    table.add_row({layer, name, fmt::format("{:.1f} dB", decibels)});
+    table.add_row({layer, shortened(name, 48), fmt::format("{:.1f} dB", decibels)});
     report.json["sensitive_layers"].push_back(
         Json::Object{{"layer", layer}, {"name", name}, {"signal_to_noise_db", decibels}});
   }

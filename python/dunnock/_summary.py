@@ -28,6 +28,7 @@ class Summary:
         )
         facts = [("input", _tensor_text(info, info.name)) for info in model.inputs]
         facts += [("output", _tensor_text(info, info.name)) for info in model.outputs]
+        facts += [("state", _tensor_text(info, info.name)) for info in model.state]
         facts += [(name, _setting_text(value)) for name, value in model.preprocessing.items()]
         if inspection.float_layers:
             facts.append(("in float", _setting_text(inspection.float_layers)))

@@ -35,11 +35,13 @@ class Record {
     return found != checksums_.end() && found->second == checksum(text);
   }
 
-  /// The kernel headers of this record that are unedited, and that `next` does not have.
-  std::vector<fs::path> obsolete_headers(const fs::path& folder, const Record& next) const {
+  /// The kernel headers and examples of this record that are unedited, and that `next` does not
+  /// have.
+  std::vector<fs::path> obsolete_files(const fs::path& folder, const Record& next) const {
     std::vector<fs::path> paths;
     for (const auto& [path, sum] : checksums_) {
-      if (fs::path(path).parent_path() == "src/dunnock" && !next.checksums_.contains(path) &&
+      const fs::path parent = fs::path(path).parent_path();
+      if ((parent == "src/dunnock" || parent == "examples") && !next.checksums_.contains(path) &&
           fs::is_regular_file(folder / path) && lists(path, read_file(folder / path))) {
         paths.push_back(folder / path);
       }
@@ -115,7 +117,7 @@ void write_export_folder(const fs::path& folder, std::string_view name,
     const Record earlier(place);
     within(folder.string(), [&] { check_replaceable(place, earlier, name, files); });
     write_folder(folder, [&](const fs::path& draft) { write_sources(draft, with_record); });
-    for (const fs::path& path : earlier.obsolete_headers(place, record)) fs::remove(path);
+    for (const fs::path& path : earlier.obsolete_files(place, record)) fs::remove(path);
   } catch (const fs::filesystem_error& error) {
     refuse("{}: cannot be written: {}", folder.string(), error.code().message());
   }

@@ -42,3 +42,7 @@ def test_steps_as_a_stream_does_and_resets(dunnock, model, tmp_path):
     desk = np.load(tmp_path / "y.npy")
     assert not np.array_equal(desk[0], desk[1])
     np.testing.assert_array_equal(answers, desk[[0, 1, 0, 1, 0]])
+
+
+def test_inspect_lists_the_state(dunnock, model):
+    assert len(dunnock.json("inspect", model)["states"]) == 2

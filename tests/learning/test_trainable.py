@@ -199,3 +199,17 @@ def test_the_example_learns_on_the_emulated_board(dunnock, root, tmp_path):
         dunnock.json("eval", tmp_path / "learned.onnx", "--data", tmp_path / "test.npz")["accuracy"]
         > 70
     )
+
+
+@pytest.mark.parametrize("flags", [["--input", "rows"], ["--loss", "mse"]])
+def test_the_exported_example_learns_and_goes_on(dunnock, tmp_path, flags):
+    export(dunnock, tmp_path, "--target", "portable", *flags)
+    tool("c++", "-c", "src/model.cpp", cwd=tmp_path)
+    tool("cc", "-std=c99", *WARNINGS, "-Isrc", "examples/learn.c", "model.o", cwd=tmp_path)
+    printed = "".join(tool(tmp_path / "a.out", cwd=tmp_path) for _ in range(2))
+    losses = np.float32(re.findall(r"loss (\S+)", printed))
+    assert losses[-1] < losses[0]
+    assert merged_outputs(dunnock, tmp_path)[0]["steps"] == 20
+
+    dunnock("export", MODEL, "--target", "portable", "--name", "model", "-o", tmp_path)
+    assert not (tmp_path / "examples/learn.c").exists()

@@ -97,6 +97,7 @@ def test_ten_single_steps_equal_one_run_of_ten(is_quantized):
 def test_a_model_forgets_and_streams_are_apart():
     model = stepper(1).with_state()
     assert [info.name for info in model.inputs + model.state] == ["x", "h", "c"]
+    assert "state   h float32" in repr(model)
     x = np.ones((1, 1, 5), np.float32)
     first, second = model.stream(), model.stream()
     fresh = first(x)

@@ -45,6 +45,7 @@ std::vector<SourceFile> print_project(const Firmware& firmware, const About& abo
   const Blanks blanks = blanks_for(firmware, about);
   for (SourceFile& file : embedded_files("src/mcu/project/")) {
     file.path.resize(file.path.rfind(".in"));
+    if (file.path == "examples/learn.c" && about.learning_header.empty()) continue;
     files.push_back({std::move(file.path), filled_in(std::move(file.text), blanks)});
   }
   return files;
