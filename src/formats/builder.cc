@@ -43,6 +43,14 @@ bool takes_infinity(const Op& op, double value) {
          is_one_of<Select, Scatter, Concat>(op) || (op == Op{Binary{Binary::kAdd}} && value < 0);
 }
 
+bool needs_real_numbers(const Op& op) {
+  if (const Pool* pool = std::get_if<Pool>(&op)) return pool->reduction == Reduction::kMean;
+  const Unary* unary = std::get_if<Unary>(&op);
+  if (unary == nullptr) return is_one_of<Conv, Dense, Softmax>(op);
+  return !type_of_result(op) && unary->function != Unary::kAbs && unary->function != Unary::kNeg &&
+         unary->function != Unary::kSign;
+}
+
 /// Of the nodes that stand for one of the file, the one that ranks highest gets its name.
 int prominence(const Node& node) {
   if (node.is<Recurrent>()) return node.as<Recurrent>()->yield == Recurrent::kSequence ? 3 : 2;
@@ -205,6 +213,10 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding>
                                             : transposed(source, transpose->permutation));
     }
     return fold(std::move(op), std::move(inputs), stored, clamp);
+  }
+  if (const Value& x = graph_[inputs[0]]; x.is_plain_integer() && needs_real_numbers(op)) {
+    refuse("its input '{}' is {} with no scale, but must be float or quantized", x.name,
+           name_of(x.encoding.dtype));
   }
   for (const ValueId id : inputs) {
     if (is_constant(id)) expect_finite(graph_[id], op);
