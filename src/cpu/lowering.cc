@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "cpu/lower_node.h"
 #include "graph/reference.h"
 
 namespace dunnock::cpu {
@@ -71,16 +72,17 @@ bool has_kernel_types(const Graph& graph, const Node& node) {
   });
 }
 
+void lower_node(Planner& planner, int index) {
+  within(fmt::format("node '{}'", planner.graph.nodes[index].name), [&] {
+    if (!lower_to_kernel(planner, index) && !lower_plainly(planner, index))
+      lower_to_reference(planner, index);
+  });
+}
+
 void lower_nodes(Planner& planner) {
-  const Graph& graph = planner.graph;
   // A fused step completes a later node as well.
-  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
-    const Node& node = graph.nodes[index];
-    if (planner.has_completed(index)) continue;
-    within(fmt::format("node '{}'", node.name), [&] {
-      if (!lower_to_kernel(planner, index) && !lower_plainly(planner, index))
-        lower_to_reference(planner, index);
-    });
+  for (int index = 0; index < std::ssize(planner.graph.nodes); ++index) {
+    if (!planner.has_completed(index)) lower_node(planner, index);
   }
 }
 

@@ -16,11 +16,9 @@ struct Calibration {
   explicit Calibration(const Graph& graph)
       : histograms(graph.values.size()), channels(graph.values.size()) {}
 
-  /// Several threads may add to different values at once.
-  void add(ValueId id, const Tensor& tensor) {
-    const std::span<const float> values = tensor.values<float>();
-    const int64_t count = tensor.shape().empty() ? 1 : tensor.shape().back();
-    histograms[id].add(values, channels[id].add(values, count));
+  /// Some or all of the value's rows.
+  void add(ValueId id, std::span<const float> rows, int64_t row_size) {
+    histograms[id].add(rows, channels[id].add(rows, row_size));
   }
 
   std::vector<Histogram> histograms;

@@ -23,6 +23,8 @@ constexpr double kLeastGainOfSplit = 1e-3;
 /// A channel may reach this many times as far as was seen, and more if it was seldom active.
 constexpr double kHeadroom = 1.25;
 constexpr double kHeadroomOfOneValue = 8;
+/// That is measured from this share of the way to its mean.
+constexpr double kSteadyShareOfMean = 0.9;
 
 Range whole_range(const ChannelStats& stats) {
   Range whole;
@@ -168,7 +170,11 @@ std::vector<float> choose_channel_scales(const Graph& graph, const Calibration& 
 Range likely_range(const ChannelStats& stats, size_t channel) {
   const auto headroom = static_cast<float>(
       kHeadroom + kHeadroomOfOneValue / std::sqrt(1 + stats.active_count(channel)));
-  return {stats.range(channel).min * headroom, stats.range(channel).max * headroom};
+  // A channel that stays close to its mean, as many gates do, will not stray far from it.
+  const auto steady = static_cast<float>(kSteadyShareOfMean * stats.mean(channel));
+  const Range from = Range{}.with({steady, steady});
+  const Range seen = stats.range(channel);
+  return {from.min + (seen.min - from.min) * headroom, from.max + (seen.max - from.max) * headroom};
 }
 
 }  // namespace dunnock

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstring>
 
 namespace dunnock {
 namespace {
@@ -11,36 +13,39 @@ namespace {
 constexpr size_t kValuesAtOnce = 8192;
 constexpr size_t kLeastRowsAtOnce = 64;
 
+/// The compiler does not make vectors of float minima by itself.
+using FourFloats = float __attribute__((vector_size(16)));
+
+template <typename Lanes>
+struct LaneSums {
+  Lanes low{}, high{}, sum{}, squares{}, active{};
+
+  void add(const float* values) {
+    Lanes value;
+    std::memcpy(&value, values, sizeof value);
+    low = low < value ? low : value;
+    high = high > value ? high : value;
+    sum += value;
+    squares += value * value;
+    active += value != 0 ? Lanes{} + 1 : Lanes{};
+  }
+};
+
 }  // namespace
 
-/// Independent lanes, which the compiler makes vectors of.
-template <size_t kLanes>
-Range ChannelStats::add_lanes(std::span<const float> values, size_t first, size_t row_size) {
-  std::array<float, kLanes> low{};
-  std::array<float, kLanes> high{};
-  std::array<float, kLanes> sums{};
-  std::array<float, kLanes> squares{};
-  std::array<float, kLanes> active{};
-  for (size_t at = first; at < values.size(); at += row_size) {
-    for (size_t lane = 0; lane < kLanes; ++lane) {
-      const float value = values[at + lane];
-      low[lane] = std::min(low[lane], value);
-      high[lane] = std::max(high[lane], value);
-      sums[lane] += value;
-      squares[lane] += value * value;
-      active[lane] += value != 0 ? 1.0F : 0.0F;
-    }
+template <typename Lanes>
+void ChannelStats::add_lanes(std::span<const float> values, size_t first) {
+  LaneSums<Lanes> sums;
+  for (size_t at = first; at < values.size(); at += size()) sums.add(&values[at]);
+  constexpr size_t kLanes = sizeof(Lanes) / sizeof(float);
+  const auto lanes = std::bit_cast<LaneSums<std::array<float, kLanes>>>(sums);
+  for (size_t i = 0; i < kLanes; ++i) {
+    Channel& channel = channels_[first + i];
+    channel.range = channel.range.with({lanes.low[i], lanes.high[i]});
+    channel.sum += lanes.sum[i];
+    channel.squares += lanes.squares[i];
+    channel.active += lanes.active[i];
   }
-  Range all;
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    Channel& channel = channels_[first + lane];
-    channel.range = channel.range.with({low[lane], high[lane]});
-    channel.sum += sums[lane];
-    channel.squares += squares[lane];
-    channel.active += active[lane];
-    all = all.with({low[lane], high[lane]});
-  }
-  return all;
 }
 
 Range ChannelStats::add(std::span<const float> values, size_t channels) {
@@ -48,15 +53,18 @@ Range ChannelStats::add(std::span<const float> values, size_t channels) {
   channels_.resize(channels);
   rows_ += static_cast<double>(values.size() / channels);
   const size_t part_size = std::max(kValuesAtOnce / channels, kLeastRowsAtOnce) * channels;
-  Range all;
   for (size_t start = 0; start < values.size(); start += part_size) {
     const auto part = values.subspan(start, std::min(part_size, values.size() - start));
     size_t first = 0;
-    for (; first + 8 <= channels; first += 8) all = all.with(add_lanes<8>(part, first, channels));
-    for (; first < channels; ++first) all = all.with(add_lanes<1>(part, first, channels));
+    for (; first + 4 <= channels; first += 4) add_lanes<FourFloats>(part, first);
+    for (; first < channels; ++first) add_lanes<float>(part, first);
   }
-  const auto is_finite = [](const Channel& channel) { return std::isfinite(channel.sum); };
-  return std::ranges::all_of(channels_, is_finite) ? all : Range{NAN, NAN};
+  Range all;
+  for (const Channel& channel : channels_) {
+    if (!std::isfinite(channel.sum)) return {NAN, NAN};
+    all = all.with(channel.range);
+  }
+  return all;
 }
 
 void ChannelStats::scale(size_t channel, float factor) {

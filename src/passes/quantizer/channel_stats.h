@@ -10,7 +10,7 @@ namespace dunnock {
 /// What each index on the last axis held, over float tensors of one shape.
 class ChannelStats {
  public:
-  /// Returns the range of zero and these values, which is NaN if any of them is not finite.
+  /// Returns the range of zero and all values so far, which is NaN if any of them is not finite.
   Range add(std::span<const float> values, size_t channels);
   /// As if the channel's values had been `factor` times as large. It is positive.
   void scale(size_t channel, float factor);
@@ -35,8 +35,8 @@ class ChannelStats {
     double active = 0;
   };
 
-  template <size_t kLanes>
-  Range add_lanes(std::span<const float> values, size_t first, size_t row_size);
+  template <typename Lanes>
+  void add_lanes(std::span<const float> values, size_t first);
 
   std::vector<Channel> channels_;
   double rows_ = 0;

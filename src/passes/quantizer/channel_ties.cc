@@ -50,12 +50,14 @@ class TieFinder {
   }
 
  private:
-  /// Codes that a model came with are kept.
+  /// Codes that a model came with are kept, but a row of them can take another scale.
   bool is_scalable(const Node& node) const {
     const auto is_real = [&](ValueId id) {
       const Value& value = graph_[id];
       return value.size() > 0 && (value.is_constant() ? !value.is_quantized() : is_float32(value));
     };
+    if (has_weights(node) && has_int8_rows(graph_[node.inputs[1]]))
+      return is_real(node.output) && is_real(node.inputs[0]) && is_real(node.inputs[2]);
     return is_real(node.output) && std::ranges::all_of(node.inputs, is_real);
   }
 
@@ -63,7 +65,8 @@ class TieFinder {
   std::optional<Period> follow(const Node& node, bool stays_float) {
     const ValueId x = node.inputs[0];
     if (has_weights(node)) {
-      if (!is_by_channel(x)) fix(x);
+      const Value& weights = graph_[node.inputs[1]];
+      if (!is_by_channel(x) || (weights.is_quantized() && weights.shape.back() > 1)) fix(x);
       return fresh(channel_count(graph_[node.output]));
     }
     if (node.is<Binary>()) return follow_binary(node, stays_float);

@@ -1,6 +1,8 @@
 // A node that only selects or joins values adds no rounding if its inputs and its output have one
 // encoding. Such values form a group, whose leader is the one that the range is fitted to.
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "passes/disjoint_sets.h"
@@ -9,6 +11,26 @@
 
 namespace dunnock {
 namespace {
+
+constexpr double kFirstClipWeight = 0.1;
+
+/// By ValueId, how much clipping counts against rounding. In the first layers a rare large value is
+/// only a sharp edge, and rounding is amplified by all that follows. In the last it is the
+/// evidence.
+std::vector<double> clip_weights_by_depth(const Graph& graph) {
+  std::vector<int> depths(graph.values.size());
+  int deepest = 1;
+  for (const Node& node : graph.nodes) {
+    int& depth = depths[node.output];
+    for (const ValueId id : node.inputs) depth = std::max(depth, depths[id]);
+    if (is_layer(node)) deepest = std::max(deepest, ++depth);
+  }
+  std::vector<double> weights;
+  weights.reserve(depths.size());
+  for (const double depth : depths)
+    weights.push_back(std::pow(kFirstClipWeight, 1 - depth / deepest));
+  return weights;
+}
 
 /// The encodings that calibration has no say in.
 std::vector<std::optional<Encoding>> fixed_encodings(const Graph& graph, const Uses& uses) {
@@ -70,6 +92,7 @@ std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& his
     for (const ValueId id : node.inputs) keeps_extremes[groups.leader(id)] = true;
   }
 
+  const std::vector<double> clip_weights = clip_weights_by_depth(graph);
   std::vector<Encoding> encodings(graph.values.size());
   for (ValueId id = 0; id < std::ssize(encodings); ++id) {
     if (!needs_range[id]) continue;
@@ -80,7 +103,7 @@ std::vector<Encoding> choose_encodings(const Graph& graph, const Histograms& his
     const Range range = is_open_ended ? histogram.widened_range()
                         : keeps_extremes[id] || graph[id].is_constant()
                             ? histogram.unclipped_range()
-                            : histogram.least_error_range();
+                            : histogram.least_error_range(clip_weights[id]);
     encodings[id] = fixed[id].value_or(int8_encoding_for(range.min, range.max));
   }
   for (ValueId id = 0; id < std::ssize(encodings); ++id)

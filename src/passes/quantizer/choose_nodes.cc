@@ -54,19 +54,24 @@ bool chooses(const Node& node) {
   return type_of_result(node.op) || node.is<Select>() || node.is<Lookup>() || node.is<Scatter>();
 }
 
+bool reads_any(const Node& node, const std::vector<bool>& is_marked) {
+  return std::ranges::any_of(node.inputs, [&](ValueId id) { return is_marked[id]; });
+}
+
+void mark_inputs(const Node& node, std::vector<bool>& is_marked) {
+  // A recurrent layer takes its state as floats.
+  for (const ValueId id :
+       std::span(node.inputs).first(node.is<Recurrent>() ? 1 : node.inputs.size()))
+    is_marked[id] = true;
+}
+
 class NodeChooser {
  public:
   NodeChooser(const Graph& graph, const Histograms& histograms)
       : graph_(graph),
         histograms_(histograms),
-        follows_layer_(graph.values.size()),
-        feeds_layer_(graph.values.size()) {
-    for (const Node& node : graph.nodes)
-      follows_layer_[node.output] = is_layer(node) || reads_any(node, follows_layer_);
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      if (is_layer(*node) || feeds_layer_[node->output]) mark_inputs(*node, feeds_layer_);
-    }
-  }
+        follows_layer_(values_after_layers(graph)),
+        feeds_layer_(values_before_layers(graph)) {}
 
   std::vector<Choice> choose() const {
     std::vector<bool> stays_float = delicate_values();
@@ -130,17 +135,6 @@ class NodeChooser {
       if (ends_it || is_marked[node->output]) mark_inputs(*node, is_marked);
     }
     return is_marked;
-  }
-
-  bool reads_any(const Node& node, const std::vector<bool>& is_marked) const {
-    return std::ranges::any_of(node.inputs, [&](ValueId id) { return is_marked[id]; });
-  }
-
-  void mark_inputs(const Node& node, std::vector<bool>& is_marked) const {
-    // A recurrent layer takes its state as floats.
-    for (const ValueId id :
-         std::span(node.inputs).first(node.is<Recurrent>() ? 1 : node.inputs.size()))
-      is_marked[id] = true;
   }
 
   /// Float nodes, but for conversions from other types.
@@ -224,6 +218,21 @@ class NodeChooser {
 
 bool is_layer(const Node& node) {
   return has_weights(node) || node.is<MatMul>() || node.is<Recurrent>();
+}
+
+std::vector<bool> values_after_layers(const Graph& graph) {
+  std::vector<bool> is_after(graph.values.size());
+  for (const Node& node : graph.nodes)
+    is_after[node.output] = is_layer(node) || reads_any(node, is_after);
+  return is_after;
+}
+
+std::vector<bool> values_before_layers(const Graph& graph) {
+  std::vector<bool> is_before(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (is_layer(*node) || is_before[node->output]) mark_inputs(*node, is_before);
+  }
+  return is_before;
 }
 
 std::vector<int> float_layer_nodes(const Graph& graph) {

@@ -57,7 +57,24 @@ class Equalizer {
     const Scales inputs = scales_of(node.inputs[0]);
     const Scales outputs = scales_of(node.output);
     if (are_ones(inputs) && are_ones(outputs)) return;
-    Tensor weights = float_values(graph_[node.inputs[1]]);
+    node.inputs[1] = graph_[node.inputs[1]].is_quantized()
+                         ? scaled_codes(node.inputs[1], inputs, outputs)
+                         : scaled_weights(node.inputs[1], inputs, outputs);
+    node.inputs[2] = scaled_constant(node.inputs[2], outputs);
+  }
+
+  /// Each row reads one channel, or channels that are not scaled.
+  ValueId scaled_codes(ValueId id, const Scales& inputs, const Scales& outputs) {
+    Encoding encoding{.zero_points = std::vector<int32_t>(outputs.size())};
+    for (size_t row = 0; row < outputs.size(); ++row) {
+      encoding.scales.push_back(graph_[id].encoding.scale(row) * outputs[row] /
+                                inputs[row * inputs.size() / outputs.size()]);
+    }
+    return graph_.add_constant(graph_[id].name, *graph_[id].constant, std::move(encoding));
+  }
+
+  ValueId scaled_weights(ValueId id, const Scales& inputs, const Scales& outputs) {
+    Tensor weights = float_values(graph_[id]);
     const size_t depth = weights.shape().back();
     const size_t row_size = weights.size() / outputs.size();
     const size_t rows_in_group = outputs.size() * depth / inputs.size();
@@ -68,8 +85,7 @@ class Equalizer {
         for (size_t i = 0; i < depth; ++i) *weight++ *= outputs[row] / columns[i];
       }
     }
-    node.inputs[1] = graph_.add_constant(graph_[node.inputs[1]].name, std::move(weights));
-    node.inputs[2] = scaled_constant(node.inputs[2], outputs);
+    return graph_.add_constant(graph_[id].name, std::move(weights));
   }
 
   /// A constant that is added follows the scales, and one that multiplies makes up their change.
@@ -110,8 +126,9 @@ class Equalizer {
     const ValueId inverses =
         graph_.add_constant(node.name + "/inverse_scales", Tensor({std::ssize(scales)}, fractions),
                             Encoding::int8(1.0F / kGateFractions, INT8_MIN));
+    // There are 128 codes below zero and 127 above, and the gate must reach both of its ends.
     const ValueId x = rewriter.add(node.name + "/unscaled", Binary{Binary::kMul},
-                                   {scaled, inverses}, std::nullopt, {floor, -floor});
+                                   {scaled, inverses}, std::nullopt, {floor * 128 / 127, -floor});
     const ValueId gate = rewriter.add(node.name + "/gate", gate_of(node).value(), {x});
     node.op = Binary{Binary::kMul};
     node.inputs = {scaled, gate};

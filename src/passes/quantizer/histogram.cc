@@ -25,13 +25,13 @@ float middle_of(uint32_t bin) {
   return std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
 }
 
-double squared_error(std::span<const Bin> bins, Range range) {
+double squared_error(std::span<const Bin> bins, Range range, double clip_weight) {
   const double rounding = std::pow(range.width() / 255, 2) / 12;
   double error = 0;
   for (const auto& [value, count] : bins) {
     const double clipped = value - std::clamp(value, range.min, range.max);
     // A value that rounds to zero, which has a code, is off by no more than itself.
-    error += count * (clipped * clipped + std::min(rounding, double{value} * value));
+    error += count * (clip_weight * clipped * clipped + std::min(rounding, double{value} * value));
   }
   return error;
 }
@@ -85,7 +85,7 @@ float Histogram::weight_of(std::span<const float> values, size_t first, size_t s
   return static_cast<float>(std::min(1.0, kMostEnergy * usual_energy / energy));
 }
 
-Range Histogram::least_error_range() const {
+Range Histogram::least_error_range(double clip_weight) const {
   std::vector<Bin> bins;
   for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
     if (counts_[bin] == 0) continue;
@@ -93,13 +93,13 @@ Range Histogram::least_error_range() const {
   }
 
   Range best = range_;
-  const double unclipped = squared_error(bins, best);
+  const double unclipped = squared_error(bins, best, clip_weight);
   double least = unclipped;
   for (const auto end : {&Range::max, &Range::min, &Range::max}) {
     Range trial = best;
     trial.*end = range_.*end;
     for (int step = 0; step < 128 && trial.*end != 0; ++step, trial.*end *= 0.96F) {
-      const double error = squared_error(bins, trial);
+      const double error = squared_error(bins, trial, clip_weight);
       // Rounding only gets finer from here, so this much is from clipping, which only grows.
       if (error > unclipped + least) break;
       if (error < least) {

@@ -31,7 +31,8 @@ class Histogram {
   /// Of zero and all the values.
   Range full_range() const { return range_; }
   /// The range whose 256 codes give the least squared error, of rounding and clipping together.
-  Range least_error_range() const;
+  /// That of clipping is multiplied by `clip_weight`.
+  Range least_error_range(double clip_weight = 1) const;
   /// The whole range, but for logits that are too far below any row's greatest to matter.
   Range unclipped_range() const;
   /// The whole range, and as much more as other samples may need when few values were seen.

@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t kLongestRow = 160;
 constexpr int64_t kPatchesForEachWeight = 8;
 constexpr int64_t kLeastPatches = 256;
+/// The groups of a depthwise layer that share a line of the cache.
+constexpr int64_t kGroupsAtOnce = 16;
 
 /// A Dense reads its rows as the pixels of a pointwise Conv.
 ImageShape image_of(const Value& value, const Node& node) {
@@ -61,50 +63,54 @@ bool Patches::are_worth_it(const Graph& graph, const Node& node) {
   return !weights.is_quantized() && row_size > 1 && row_size <= kLongestRow;
 }
 
-void Patches::add(const Tensor& input) {
+void Patches::add(const ReadPixels& read) {
   const int64_t pixels = output_.batch * output_.height * output_.width;
   const int64_t count = taken_from_each_;
-  for (int64_t i = 0; i < count; ++i) {
-    take(input.values<float>().data(),
-         random_.integer(pixels * i / count, pixels * (i + 1) / count - 1));
-  }
+  for (int64_t i = 0; i < count; ++i)
+    take(read, random_.integer(pixels * i / count, pixels * (i + 1) / count - 1));
 }
 
-void Patches::take(const float* input, int64_t pixel) {
+void Patches::take(const ReadPixels& read, int64_t pixel) {
   const int64_t channels = input_.channels;
   const size_t start = patches_.size();
   patches_.resize(start + window_.taps() * channels);
   const int64_t line = pixel / output_.width;
   window_.for_each_tap(input_, line % output_.height, pixel % output_.width,
                        [&](int64_t tap, int64_t y, int64_t x) {
-                         std::copy_n(input + input_.index(line / output_.height, y, x, 0), channels,
-                                     &patches_[start + tap * channels]);
+                         read(input_.index(line / output_.height, y, x, 0) / channels, 1,
+                              &patches_[start + tap * channels]);
                        });
 }
 
 void Patches::finish() {
   const int64_t patch_size = row_size_ * groups_;
   const int64_t count = std::ssize(patches_) / patch_size;
+  const float share = 1 / static_cast<float>(count);
   std::vector<float> means(patch_size);
   for (int64_t patch = 0; patch < count; ++patch) {
-    for (int64_t i = 0; i < patch_size; ++i)
-      means[i] += patches_[patch * patch_size + i] / static_cast<float>(count);
+    for (int64_t i = 0; i < patch_size; ++i) means[i] += patches_[patch * patch_size + i] * share;
   }
 
   const int64_t matrix_size = row_size_ * row_size_;
+  const int64_t rows_size = round_up(count, 4) * row_size_;
   factors_.resize(groups_ * matrix_size);
-  std::vector<float> rows(round_up(count, 4) * row_size_);
-  for (int64_t group = 0; group < groups_; ++group) {
+  std::vector<float> rows(std::min(groups_, kGroupsAtOnce) * rows_size);
+  for (int64_t first = 0; first < groups_; first += kGroupsAtOnce) {
+    const int64_t groups = std::min(kGroupsAtOnce, groups_ - first);
     float* centred = rows.data();
     for (int64_t patch = 0; patch < count; ++patch) {
-      for (int64_t tap = group * depth_; tap < patch_size; tap += input_.channels) {
-        for (int64_t i = tap; i < tap + depth_; ++i)
-          *centred++ = patches_[patch * patch_size + i] - means[i];
+      for (int64_t tap = first * depth_; tap < patch_size; tap += input_.channels) {
+        for (int64_t i = tap; i < tap + depth_; ++i, ++centred) {
+          for (int64_t group = 0, at = i; group < groups; ++group, at += depth_)
+            centred[group * rows_size] = patches_[patch * patch_size + at] - means[at];
+        }
       }
     }
-    const std::span<float> matrix = std::span(factors_).subspan(group * matrix_size, matrix_size);
-    add_products(rows, row_size_, matrix);
-    factor_covariance(matrix, row_size_, count);
+    for (int64_t group = 0; group < groups; ++group) {
+      const auto matrix = std::span(factors_).subspan((first + group) * matrix_size, matrix_size);
+      add_products(std::span(rows).subspan(group * rows_size, rows_size), row_size_, matrix);
+      factor_covariance(matrix, row_size_, count);
+    }
   }
   patches_ = std::vector<float>();
   if (!std::isfinite(std::accumulate(factors_.begin(), factors_.end(), 0.0))) factors_.clear();

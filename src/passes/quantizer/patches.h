@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -17,7 +18,10 @@ class Patches {
 
   static bool are_worth_it(const Graph& graph, const Node& node);
 
-  void add(const Tensor& input);
+  /// Copies out `count` pixels of an input, from `first` on.
+  using ReadPixels = std::function<void(int64_t first, int64_t count, float* to)>;
+
+  void add(const ReadPixels& read);
   /// Replaces the patches by the factors of their covariances.
   void finish();
 
@@ -25,7 +29,7 @@ class Patches {
   std::span<const float> factors_for_row(int64_t row) const;
 
  private:
-  void take(const float* input, int64_t pixel);
+  void take(const ReadPixels& read, int64_t pixel);
 
   Window window_;
   ImageShape input_;

@@ -6,7 +6,7 @@
 
 namespace dunnock {
 
-/// Equalizing needs no patches.
+/// Equalizing needs every value of every channel. Rounding needs a share of them, and patches.
 enum class Purpose : uint8_t { kEqualizing, kRounding };
 
 /// Runs the samples through a normalized graph, one at a time, and keeps only statistics.

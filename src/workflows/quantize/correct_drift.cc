@@ -14,6 +14,14 @@ namespace {
 
 /// The mean of fewer rows is mostly chance.
 constexpr int64_t kLeastRows = 16;
+/// A drift whose square is this share of its channel's variance is half taken back.
+constexpr double kHalfwayDrift = 0.003;
+
+/// A channel that hardly varies is off by the same everywhere, which a bias undoes. One that is
+/// mostly zero is off only where it fires, and a bias would spread that error to all other places.
+double steady_part(double drift, double variance) {
+  return drift == 0 ? 0 : drift / (1 + kHalfwayDrift * variance / (drift * drift));
+}
 
 /// The values that are still to be read, for all samples.
 class Wavefront {
@@ -109,7 +117,8 @@ void correct_drift(Graph& graph, const std::vector<ChannelStats>& wanted, const 
     while (next < index) wavefront.run(next++);
     Node& node = graph.nodes[index];
     std::vector<double> drifts = wavefront.means(node.inputs[0]);
-    for (size_t i = 0; i < drifts.size(); ++i) drifts[i] -= input->mean(i);
+    for (size_t i = 0; i < drifts.size(); ++i)
+      drifts[i] = steady_part(drifts[i] - input->mean(i), input->variance(i));
     if (std::isfinite(std::accumulate(drifts.begin(), drifts.end(), 0.0)))
       take_out_of_bias(graph, node, drifts);
   }

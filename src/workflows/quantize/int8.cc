@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include "passes/pipeline.h"
@@ -12,10 +11,8 @@
 #include "passes/quantizer/quantizer.h"
 #include "passes/quantizer/saturation.h"
 #include "passes/traits.h"
-#include "workflows/model_state.h"
 #include "workflows/quantize/calibrate.h"
 #include "workflows/quantize/correct_drift.h"
-#include "workflows/quantize/score.h"
 
 namespace dunnock {
 namespace {
@@ -26,7 +23,6 @@ constexpr int64_t kLeastSamplesToEqualize = 16;
 constexpr int64_t kCheapMacs = 100'000'000;
 /// Correcting drift holds a few tensors for all of those samples at once.
 constexpr int64_t kMostValuesHeld = 1 << 26;
-constexpr int64_t kSamplesToCompare = 16;
 
 int64_t samples_to_equalize(const Graph& graph, int64_t total) {
   int64_t macs = 1;
@@ -66,26 +62,16 @@ Shrinker int8_shrinker(const Graph& graph, const Samples& samples,
     quantize_activations(result, *calibration, nodes);
     return normalize(std::move(result));
   };
-  const auto corrected = [=](Graph result) {
-    correct_drift(result, layer_inputs, some, options);
+  const auto corrected = [=](const std::set<int>& kept) {
+    Graph result = rounded(kept);
+    if (result.first_state.empty()) correct_drift(result, layer_inputs, some, options);
     return result;
   };
-
-  // Correcting drift helps some networks much and harms others, so it is tried.
-  const Graph plain = rounded({});
-  std::optional<Graph> better;
-  if (graph.first_state.empty()) {
-    const RunOptions run{.isa = options.isa};
-    const Baseline baseline(model_of(graph, run), samples.choose(kSamplesToCompare, 1));
-    const auto noise = [&](const Graph& trial) {
-      return baseline.drop_of(model_of(trial, run)).noise;
-    };
-    if (Graph trial = corrected(plain); noise(trial) < noise(plain)) better = std::move(trial);
-  }
-  return {layers, [=](const std::set<int>& kept) {
-            if (kept.empty()) return better.value_or(plain);
-            return better ? corrected(rounded(kept)) : rounded(kept);
-          }};
+  const Graph whole = corrected({});
+  return {
+      .layers = layers,
+      .graph = [=](const std::set<int>& kept) { return kept.empty() ? whole : corrected(kept); },
+      .draft = rounded};
 }
 
 }  // namespace dunnock

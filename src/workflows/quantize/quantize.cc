@@ -23,7 +23,7 @@ struct Effort {
   int trials;
   int64_t samples;
 };
-constexpr Effort kEffortToReport{24, 8};
+constexpr Effort kEffortToReport{16, 4};
 constexpr Effort kEffortToChoose{72, 32};
 constexpr size_t kLayersReported = 10;
 

@@ -77,6 +77,7 @@ std::optional<size_t> least_count(size_t most, const std::function<bool(size_t)>
 std::vector<RankedLayer> rank_layers(const Model& model, const Shrinker& shrinker,
                                      const Samples& samples, int trials, const Progress& progress) {
   const Baseline baseline(model, samples);
+  const auto& draft = shrinker.draft ? shrinker.draft : shrinker.graph;
   std::vector<LayerRun> runs;
   int done = 0;
   const auto split = [&](std::span<const int> layers, size_t most_parts) {
@@ -86,8 +87,7 @@ std::vector<RankedLayer> rank_layers(const Model& model, const Shrinker& shrinke
       const auto run = layers.subspan(first, layers.size() * (part + 1) / parts - first);
       std::set<int> kept(shrinker.layers.begin(), shrinker.layers.end());
       for (const int node : run) kept.erase(node);
-      runs.push_back(
-          {run, baseline.drop_of(model_of(shrinker.graph(kept), model.options())).noise});
+      runs.push_back({run, baseline.drop_of(model_of(draft(kept), model.options())).noise});
       if (++done < trials && progress) progress("ranking layers", done, trials);
     }
     std::ranges::stable_sort(runs, std::greater(), &LayerRun::noise);

@@ -18,6 +18,8 @@ struct Shrinker {
   std::vector<int> layers;
   /// The graph with all of them shrunk, but for those that are kept in higher precision.
   std::function<Graph(const std::set<int>& kept)> graph;
+  /// If it is set, a quicker graph() that is good enough to rank layers.
+  std::function<Graph(const std::set<int>& kept)> draft;
   /// Whether the model is smaller even if all are kept.
   bool shrinks_kept_layers = false;
 };
