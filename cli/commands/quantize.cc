@@ -112,7 +112,9 @@ Examples:
         fmt::format("The most samples to calibrate on (default: {})", options_.calibration_samples),
         options_.calibration_samples);
     flags.add("--seed", "N", "For choosing and holding out samples (default: 0)", options_.seed);
-    declare_isa(flags, isa_);
+    declare_threads(flags, run_options_.threads,
+                    "Threads for each pass of calibration (default: 1)");
+    declare_isa(flags, run_options_.isa);
     state_.declare(flags);
     declare_preprocessing(flags, options_.preprocessing);
   }
@@ -120,7 +122,7 @@ Examples:
   Status run(Report& report) override {
     check_model_output(output_path_, {model_path_, data_path_});
     const Model model =
-        state_.applied_to(Model::load(model_path_, {.isa = isa_}).with_sizes(sizes_));
+        state_.applied_to(Model::load(model_path_, run_options_).with_sizes(sizes_));
     options_.progress = report.progress();
     std::optional<Dataset> data;
     if (!data_path_.empty()) data = Dataset::open(data_path_);
@@ -141,7 +143,7 @@ Examples:
   InputSizes sizes_;
   std::filesystem::path output_path_;
   std::filesystem::path data_path_;
-  std::optional<Isa> isa_;
+  RunOptions run_options_;
   QuantizeOptions options_;
 };
 

@@ -105,18 +105,72 @@ BLOCKS = {
 }
 
 
+def quantized_block(dunnock, folder, block, *flags):
+    """The float file, the int8 one, and samples that calibration did not see."""
+    net = Network([1, CHANNELS, 6, 6])
+    net.op("Flatten", block(net))
+    model, small = net.save(folder / "net.onnx", "width"), folder / "small.onnx"
+    x = net.random.normal(size=(120, CHANNELS, 6, 6)).astype(np.float32)
+    np.savez(folder / "set.npz", x=x[20:])
+    report = dunnock.json("quantize", model, "--data", folder / "set.npz", *flags, "-o", small)
+    assert report["float_layers"] == []
+    return model, small, x[:20]
+
+
 @pytest.mark.parametrize("name", BLOCKS)
 def test_channels_a_hundred_times_apart_are_evened_out(dunnock, tmp_path, name):
-    net = Network([1, CHANNELS, 6, 6])
-    net.op("Flatten", BLOCKS[name](net))
-    model, small = net.save(tmp_path / "net.onnx", "width"), tmp_path / "small.onnx"
-    x = net.random.normal(size=(120, CHANNELS, 6, 6)).astype(np.float32)
-    np.savez(tmp_path / "set.npz", x=x[20:])
-    report = dunnock.json("quantize", model, "--data", tmp_path / "set.npz", "-o", small)
-    assert report["float_layers"] == []
+    model, small, x = quantized_block(dunnock, tmp_path, BLOCKS[name])
     # With one step for all channels, it is under 20 dB.
-    assert decibels(run(small, x[:20]), run(model, x[:20])) > 27
+    assert decibels(run(small, x), run(model, x)) > 27
     assert dunnock.json("verify", small)["mismatches"] == 0
+
+
+def constants_of(path):
+    return {item.name: numpy_helper.to_array(item) for item in onnx.load(path).graph.initializer}
+
+
+def test_int8_weights_are_evened_out_by_their_scales_alone(dunnock, tmp_path):
+    def block(net):
+        return evening(net, net.op("Relu", uneven(net, "x")), depthwise=True)
+
+    model, small, x = quantized_block(dunnock, tmp_path, block)
+    hybrid = tmp_path / "hybrid.onnx"
+    dunnock("quantize", model, "-o", hybrid)
+    dunnock("quantize", hybrid, "--data", tmp_path / "set.npz", "-o", small)
+    assert decibels(run(small, x), run(model, x)) > 27
+    before, after = (
+        [codes.tolist() for codes in constants_of(path).values() if codes.ndim == 4]
+        for path in (hybrid, small)
+    )
+    assert len(before) == 2
+    assert after == before
+
+
+def test_the_gate_of_a_split_hard_swish_can_shut_and_open(dunnock, tmp_path):
+    _, small, _ = quantized_block(dunnock, tmp_path, gated("HardSwish"))
+    nodes = onnx.load(small).graph.node
+    (gate,) = (node for node in nodes if node.op_type == "HardSigmoid")
+    (steps,) = (node for node in nodes if node.output[0] == gate.input[0])
+    scale, zero = (constants_of(small)[name] for name in steps.input[1:])
+    codes = np.iinfo(zero.dtype)
+    assert (codes.min - int(zero)) * scale <= -3
+    assert (codes.max - int(zero)) * scale >= 3 - 1e-5
+
+
+def test_threads_do_not_change_the_result(dunnock, tmp_path):
+    alone = quantized_block(dunnock, tmp_path, residual)[1].read_bytes()
+    assert quantized_block(dunnock, tmp_path, residual, "--threads", 2)[1].read_bytes() == alone
+
+
+def test_a_rare_output_is_not_clipped_though_large_tensors_are_sampled(dunnock, tmp_path):
+    net = Network([1, CHANNELS, 128, 128])
+    net.op("Flatten", net.conv("x", CHANNELS, CHANNELS))
+    model, small = net.save(tmp_path / "net.onnx", "width"), tmp_path / "small.onnx"
+    x = net.random.uniform(-1, 1, (5, CHANNELS, 128, 128)).astype(np.float32)
+    x[:, :, 77, 31] = 5
+    np.savez(tmp_path / "set.npz", x=x)
+    dunnock("quantize", model, "--data", tmp_path / "set.npz", "-o", small)
+    assert abs(run(small, x[:1])).max() == pytest.approx(abs(run(model, x[:1])).max(), rel=0.03)
 
 
 def test_rounding_errors_cancel_where_inputs_are_alike(dunnock, tmp_path):
