@@ -179,7 +179,11 @@ std::string write_zip(const std::map<std::string, std::string>& files) {
     static_cast<std::string*>(text)->append(static_cast<const char*>(block), size);
     return static_cast<la_ssize_t>(size);
   };
-  const Handle writer(archive_write_new(), archive_write_free);
+  // After a failure, freeing alone would leave the writer open.
+  const Handle writer(archive_write_new(), [](archive* handle) {
+    archive_write_close(handle);
+    return archive_write_free(handle);
+  });
   archive_write_set_format_zip(writer.get());
   archive_write_zip_set_compression_store(writer.get());
   archive_write_set_bytes_per_block(writer.get(), 0);
