@@ -150,8 +150,9 @@ void MatMul::evaluate(Operands inputs, Result& result) const {
       .for_each([&](int64_t i, int64_t matrix) {
         const double* right = products.right() + matrix * depth * columns;
         for (int64_t cell = 0; cell < rows * columns; ++cell) {
-          const double sum =
-              dot(right + cell % columns, columns, lefts[i] + cell / columns * depth, depth);
+          const double sum = depth == 0 ? 0
+                                        : dot(right + cell % columns, columns,
+                                              lefts[i] + cell / columns * depth, depth);
           result.set(i * rows * columns + cell, products.real(sum, 0));
         }
       });
