@@ -14,21 +14,23 @@ namespace {
 
 constexpr double kFirstClipWeight = 0.1;
 
-/// By ValueId, how much clipping counts against rounding. In the first layers a rare large value is
-/// only a sharp edge, and rounding is amplified by all that follows. In the last it is the
-/// evidence.
+/// By ValueId, how much clipping counts against rounding. In the first convolutions a rare large
+/// value is only a sharp edge, and rounding is amplified by all that follows. In the last ones, and
+/// after other layers, it is the evidence.
 std::vector<double> clip_weights_by_depth(const Graph& graph) {
-  std::vector<int> depths(graph.values.size());
-  int deepest = 1;
+  std::vector<double> depths(graph.values.size());
+  double layers = 1;
   for (const Node& node : graph.nodes) {
-    int& depth = depths[node.output];
+    double& depth = depths[node.output];
     for (const ValueId id : node.inputs) depth = std::max(depth, depths[id]);
-    if (is_layer(node)) deepest = std::max(deepest, ++depth);
+    if (!is_layer(node) || std::isinf(depth)) continue;
+    layers = std::max(layers, ++depth);
+    if (!node.is<Conv>()) depth = INFINITY;
   }
-  std::vector<double> weights;
-  weights.reserve(depths.size());
-  for (const double depth : depths)
-    weights.push_back(std::pow(kFirstClipWeight, 1 - depth / deepest));
+  std::vector<double> weights(depths.size());
+  std::ranges::transform(depths, weights.begin(), [&](double depth) {
+    return std::pow(kFirstClipWeight, std::max(0.0, 1 - depth / layers));
+  });
   return weights;
 }
 
