@@ -46,7 +46,7 @@ bool takes_infinity(const Op& op, double value) {
 bool needs_real_numbers(const Op& op) {
   if (const Pool* pool = std::get_if<Pool>(&op)) return pool->reduction == Reduction::kMean;
   const Unary* unary = std::get_if<Unary>(&op);
-  if (unary == nullptr) return is_one_of<Conv, Dense, Softmax>(op);
+  if (unary == nullptr) return is_one_of<Conv, Dense, MatMul, Recurrent, Softmax>(op);
   return !type_of_result(op) && unary->function != Unary::kAbs && unary->function != Unary::kNeg &&
          unary->function != Unary::kSign;
 }
@@ -214,7 +214,8 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs, std::optional<Encoding>
     }
     return fold(std::move(op), std::move(inputs), stored, clamp);
   }
-  if (const Value& x = graph_[inputs[0]]; x.is_plain_integer() && needs_real_numbers(op)) {
+  const Value& x = graph_[*std::ranges::find_if_not(inputs, is_constant)];
+  if (x.is_plain_integer() && needs_real_numbers(op)) {
     refuse("its input '{}' is {} with no scale, but must be float or quantized", x.name,
            name_of(x.encoding.dtype));
   }
