@@ -14,22 +14,22 @@ namespace {
 
 constexpr double kFirstClipWeight = 0.1;
 
-/// By ValueId, how much clipping counts against rounding. In the first convolutions a rare large
-/// value is only a sharp edge, and rounding is amplified by all that follows. In the last ones, and
-/// after other layers, it is the evidence.
+/// By ValueId, how much clipping counts against rounding. Early in a convolutional network a rare
+/// large value is only a sharp edge, and rounding is amplified by all that follows. Late in it, and
+/// in other networks, such a value is the evidence.
 std::vector<double> clip_weights_by_depth(const Graph& graph) {
-  std::vector<double> depths(graph.values.size());
-  double layers = 1;
+  std::vector<double> weights(graph.values.size(), 1);
+  const auto convolutions = std::ranges::count_if(graph.nodes, &Node::is<Conv>);
+  if (2 * convolutions <= std::ranges::count_if(graph.nodes, is_layer)) return weights;
+  std::vector<int> depths(graph.values.size());
+  int deepest = 1;
   for (const Node& node : graph.nodes) {
-    double& depth = depths[node.output];
+    int& depth = depths[node.output];
     for (const ValueId id : node.inputs) depth = std::max(depth, depths[id]);
-    if (!is_layer(node) || std::isinf(depth)) continue;
-    layers = std::max(layers, ++depth);
-    if (!node.is<Conv>()) depth = INFINITY;
+    if (is_layer(node)) deepest = std::max(deepest, ++depth);
   }
-  std::vector<double> weights(depths.size());
   std::ranges::transform(depths, weights.begin(), [&](double depth) {
-    return std::pow(kFirstClipWeight, std::max(0.0, 1 - depth / layers));
+    return std::pow(kFirstClipWeight, 1 - depth / deepest);
   });
   return weights;
 }
