@@ -47,8 +47,7 @@ void for_each_sample(int64_t total, const EvaluateOptions& options, std::string_
 }
 
 void run_samples(const Model& model, const Samples& samples, const EvaluateOptions& options,
-                 std::string_view stage,
-                 const TakeOutputs& take) {
+                 std::string_view stage, const TakeOutputs& take) {
   for_each_sample(samples.size(), options, stage,
                   [&](int64_t sample) { take(sample, model.run(samples.read(sample))); });
 }

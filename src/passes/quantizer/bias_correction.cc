@@ -63,7 +63,8 @@ void correct_bias(const Graph& graph, const Node& node, const Tensor& original,
 void take_out_of_bias(Graph& graph, Node& node, const std::vector<double>& input_errors) {
   if (is_float32(graph[node.output])) {
     const Tensor weights = float_values(graph[node.inputs[1]]);
-    const std::vector<double> errors = mean_results(graph, node, weights.values<float>(), input_errors);
+    const std::vector<double> errors =
+        mean_results(graph, node, weights.values<float>(), input_errors);
     Tensor bias = float_values(graph[node.inputs[2]]);
     for (int64_t row = 0; row < bias.size(); ++row) bias.set(row, bias.get(row) - errors[row]);
     node.inputs[2] = graph.add_constant(graph[node.inputs[2]].name, std::move(bias));

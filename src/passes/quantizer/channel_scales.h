@@ -12,7 +12,8 @@ constexpr int kGateFractions = 255;
 
 /// By tie, the factors of 1 or more that leave the least rounding error in the layers that read it.
 std::vector<float> choose_channel_scales(const Graph& graph, const Calibration& calibration,
-                                         const ChannelTies& ties, const std::vector<Choice>& choices);
+                                         const ChannelTies& ties,
+                                         const std::vector<Choice>& choices);
 
 /// How far a channel may reach on other samples than those that were seen.
 Range likely_range(const ChannelStats& stats, size_t channel);

@@ -21,7 +21,8 @@ using Trials = std::array<float, kScalesTried>;
 /// Not finite if any weight is not. The bits of magnitudes are in the order of their values.
 float largest_magnitude(std::span<const float> weights) {
   int32_t bits = 0;
-  for (const float weight : weights) bits = std::max(bits, std::bit_cast<int32_t>(weight) & INT32_MAX);
+  for (const float weight : weights)
+    bits = std::max(bits, std::bit_cast<int32_t>(weight) & INT32_MAX);
   return std::bit_cast<float>(bits);
 }
 
