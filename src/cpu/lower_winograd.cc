@@ -35,7 +35,7 @@ void spread_taps(const float* __restrict taps, int64_t from_step, float* __restr
 template <typename Weight, typename Point>
 const std::byte* spread_weights(const Layer& layer, int64_t first_channel, int64_t width,
                                 ConstantPool& pool) {
-  constexpr int64_t kPerWord = sizeof(float) / sizeof(Point);
+  constexpr int64_t kPerWord = std::is_integral_v<Point> ? 2 : 1;
   constexpr float kFactor = std::is_integral_v<Point> ? 1 : 1 / kWeightGain;
   constexpr int64_t kRow = kMostPanelChannels;
   const int64_t depth = layer.depth();

@@ -123,7 +123,7 @@ ValueId Builder::from_float32(ValueId result, const Encoding& encoding) {
   return graph_.add_node(name + "/Cast", Identity{}, {result}, encoding);
 }
 
-ValueId Builder::state_input(const std::string& name, std::shared_ptr<const Tensor> first,
+ValueId Builder::state_input(const std::string& name, const std::shared_ptr<const Tensor>& first,
                              Encoding encoding) {
   expect_finite({name, first->shape(), {first->dtype()}, first}, Identity{});
   graph_.first_state.push_back(first);

@@ -35,7 +35,7 @@ class Builder {
 
   ValueId input(const std::string& name, Shape shape, Encoding encoding);
   /// Follows the other inputs. The output that gives its next value must follow the other outputs.
-  ValueId state_input(const std::string& name, std::shared_ptr<const Tensor> first,
+  ValueId state_input(const std::string& name, const std::shared_ptr<const Tensor>& first,
                       Encoding encoding);
   /// If the value is an input that nothing has read and that has no scale, gives it this encoding.
   void adopt_encoding(ValueId id, const Encoding& encoding);

@@ -31,7 +31,7 @@ class EndToEnd : public ::testing::TestWithParam<uint64_t> {
                                              .max_elements = 600,
                                              .only_classifies = true});
     inputs_ = test.inputs;
-    const Model model = Model::from_bytes(write_onnx(to_channels_first(normalize(test.graph))));
+    Model model = Model::from_bytes(write_onnx(to_channels_first(normalize(test.graph))));
     EXPECT_TRUE(agree(run_reference(test.graph, inputs_), model.run(inputs_)));
     return model;
   }
@@ -44,7 +44,7 @@ class EndToEnd : public ::testing::TestWithParam<uint64_t> {
 
   Model saved_and_loaded(const Model& model) const {
     model.save(folder_.path() / "model.onnx");
-    const Model loaded = Model::load(folder_.path() / "model.onnx");
+    Model loaded = Model::load(folder_.path() / "model.onnx");
     const std::vector<Tensor> expected = run_reference(model.state().graph(), inputs_);
     EXPECT_TRUE(agree(expected, model.run(inputs_)));
     EXPECT_TRUE(agree(expected, loaded.run(inputs_)));

@@ -25,6 +25,7 @@ std::string names_by_domain(const auto& family) {
         type.substr(end + 1));
   }
   std::vector<std::string> parts;
+  parts.reserve(domains.size());
   for (const auto& [domain, names] : domains) {
     parts.push_back(fmt::format("{}{}", domain.empty() ? "" : fmt::format("from `{}`: ", domain),
                                 fmt::join(names, ", ")));

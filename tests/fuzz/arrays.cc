@@ -128,8 +128,7 @@ Files valid_data() {
       "members 1,4\nraw int8:0.5:3\n\ntrain/a/1.npy\n" + row +
           "\f\ftrain/b/1.bin\n1234\f\ftest/a/2.csv\n1,2,3,4",
       "csv 1,4\n\nTitle\n\"a\";b;c;d;label\n1,5;2;3;4;\"x\"\"y\"\n1.000;2;3;4;z\n",
-      "csv 1,2\ncolumns b,1\nlabel-column 3\n\n\xef\xbb\xbf"
-      "a,b,c\r\n1e3,-2,7\r\n.5,+4,8\r\n",
+      "csv 1,2\ncolumns b,1\nlabel-column 3\n\n\357\273\277a,b,c\r\n1e3,-2,7\r\n.5,+4,8\r\n",
       "csv 1,2,2\nhop 1\nlayout nhwc\n\n1\t2\n3\t4\n5\t6\n7\t8\n",
       "csv 1,2\n\n\xff\xfe"
       "1\0;\0"

@@ -13,8 +13,8 @@ TEST(Arena, ReusesWhatIsNoLongerLive) {
 }
 
 TEST(Arena, ReusesMemoryInACrowd) {
-  std::vector<Lifetime> crowd;
-  for (int step = 0; step < 100'000; ++step) crowd.push_back({32, step, step + 49'999});
+  std::vector<Lifetime> crowd(100'000);
+  for (int step = 0; step < 100'000; ++step) crowd[step] = {32, step, step + 49'999};
   EXPECT_EQ(plan_arena(crowd, 16).bytes, 32 * 50'000);
 }
 

@@ -30,7 +30,7 @@ size_t bytes_of(const NodeProto& node) {
   size_t bytes = sizeof(node) + node.name.size() + node.type.size() + node.domain.size() +
                  node.overload.size();
   for (const auto* names : {&node.inputs, &node.outputs}) {
-    for (const std::string& name : *names) bytes += sizeof(name) + name.size();
+    for (const std::string& name : *names) bytes += sizeof(std::string) + name.size();
   }
   for (const auto& [name, attribute] : node.attributes) {
     bytes += sizeof(attribute) + name.size();

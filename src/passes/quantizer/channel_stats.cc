@@ -37,7 +37,7 @@ template <typename Lanes>
 void ChannelStats::add_lanes(std::span<const float> values, size_t first) {
   LaneSums<Lanes> sums;
   for (size_t at = first; at < values.size(); at += size()) sums.add(&values[at]);
-  constexpr size_t kLanes = sizeof(Lanes) / sizeof(float);
+  constexpr size_t kLanes = sizeof(Lanes) / size_t{4};
   const auto lanes = std::bit_cast<LaneSums<std::array<float, kLanes>>>(sums);
   for (size_t i = 0; i < kLanes; ++i) {
     Channel& channel = channels_[first + i];
@@ -51,7 +51,7 @@ void ChannelStats::add_lanes(std::span<const float> values, size_t first) {
 Range ChannelStats::add(std::span<const float> values, size_t channels) {
   if (values.empty()) return {};
   channels_.resize(channels);
-  rows_ += static_cast<double>(values.size() / channels);
+  rows_ += static_cast<double>(values.size()) / static_cast<double>(channels);
   const size_t part_size = std::max(kValuesAtOnce / channels, kLeastRowsAtOnce) * channels;
   for (size_t start = 0; start < values.size(); start += part_size) {
     const auto part = values.subspan(start, std::min(part_size, values.size() - start));

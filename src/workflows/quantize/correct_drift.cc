@@ -77,7 +77,7 @@ class Wavefront {
     for (const Tensor& tensor : values_[id])
       is_int8(value) ? add(tensor.values<int8_t>()) : add(tensor.values<float>());
     for (double& mean : means) {
-      mean /= static_cast<double>(count_ * value.size() / channels);
+      mean /= static_cast<double>(count_ * value.size()) / static_cast<double>(channels);
       if (is_int8(value)) mean = (mean - value.encoding.zero_point()) * value.encoding.scale();
     }
     return means;
