@@ -57,6 +57,23 @@ HWY_INLINE Floats leaky(Floats x, Floats slope) {
   return hn::IfThenElse(hn::Lt(x, constant(0)), hn::Mul(x, slope), x);
 }
 
+/// Highway's functions convert their argument to an integer, which is undefined for NaN.
+template <typename Function>
+HWY_INLINE Floats keeping_nan(Floats x, Function function) {
+  const auto is_nan = hn::IsNaN(x);
+  return hn::IfThenElse(is_nan, x, function(hn::IfThenZeroElse(is_nan, x)));
+}
+
+HWY_INLINE Floats exponential_less_one(Floats x) {
+  return keeping_nan(x, [](Floats number) {
+    return hn::Expm1(kFloats, clamp(number, constant(-30), constant(30)));
+  });
+}
+
+HWY_INLINE Floats hyperbolic_tangent(Floats x) {
+  return keeping_nan(x, [](Floats number) { return hn::Tanh(kFloats, number); });
+}
+
 inline void float_unary(FloatUnary function, const FloatOptions& shared_options, const float* input,
                         float* output, int64_t count) {
   const FloatOptions options = shared_options;
@@ -73,9 +90,8 @@ inline void float_unary(FloatUnary function, const FloatOptions& shared_options,
       return map([](Floats x) { return hn::Abs(x); });
     case FloatUnary::kElu:
       return map([&](Floats x) {
-        return hn::IfThenElse(
-            hn::Lt(x, constant(0)),
-            hn::Mul(hn::Expm1(kFloats, hn::Max(x, constant(-30))), constant(options.alpha)), x);
+        return hn::IfThenElse(hn::Lt(x, constant(0)),
+                              hn::Mul(exponential_less_one(x), constant(options.alpha)), x);
       });
     case FloatUnary::kErf:
       return map([](Floats x) {
@@ -107,7 +123,7 @@ inline void float_unary(FloatUnary function, const FloatOptions& shared_options,
     case FloatUnary::kSilu:
       return map([](Floats x) { return times_sigmoid(x, x); });
     case FloatUnary::kTanh:
-      return map([](Floats x) { return hn::Tanh(kFloats, x); });
+      return map([](Floats x) { return hyperbolic_tangent(x); });
   }
 }
 
