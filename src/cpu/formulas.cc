@@ -10,6 +10,10 @@ namespace {
 
 constexpr int32_t kByteOfCodeZero = 128;
 
+/// The multiplier, kept where neither it nor its reciprocal makes a NaN in binary32. Any steeper
+/// one also crosses all codes in one step of the sum.
+double slope_of(const Requantization& channel) { return std::min(channel.multiplier(), 0x1p40); }
+
 /// Holds a formula against one channel's staircase, using the kernels' own instructions.
 class Prover {
  public:
@@ -97,7 +101,7 @@ std::optional<Formula> fit_multiply(const Prover& prover, const Requantization& 
 
   // The zero point and the rounding half go into the integer bias. The offset that is left is below
   // one step of the sum, so binary32 holds it finely enough.
-  const double multiplier = channel.multiplier();
+  const double multiplier = slope_of(channel);
   const double lift = (channel.zero_point + kByteOfCodeZero + 0.5) / multiplier;
   const double bias = static_cast<double>(channel.least_sum + channel.bias) + std::floor(lift);
   if (prover.can_add(bias)) {
@@ -128,7 +132,7 @@ std::optional<Formula> fit_divide(const Prover& prover, const Requantization& ch
   const auto bias = static_cast<double>(channel.least_sum + channel.bias);
   if (!prover.can_add(bias)) return std::nullopt;
   const Formula formula{.bias = static_cast<int32_t>(bias),
-                        .high = static_cast<float>(1 / channel.multiplier()),
+                        .high = static_cast<float>(1 / slope_of(channel)),
                         .offset = static_cast<float>(channel.zero_point + kByteOfCodeZero)};
   return prover.proves(Formula::kDivide, formula) ? std::optional(formula) : std::nullopt;
 }
@@ -143,7 +147,7 @@ Formula fit_with_correction(const Prover& prover, const Requantization& channel,
                              : byte > last ? INT64_MAX
                                            : prover.rise(byte - first - 1) - prover.rise(0);
   }
-  return split_multiplier(channel.multiplier(), -static_cast<double>(prover.rise(0)), first + 1);
+  return split_multiplier(slope_of(channel), -static_cast<double>(prover.rise(0)), first + 1);
 }
 
 bool are_all_found(const std::vector<std::optional<Formula>>& formulas) {
