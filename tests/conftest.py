@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,9 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # ONNX Runtime reports its use over the network unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A background job ignores SIGINT, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Program:

@@ -190,14 +190,12 @@ def test_flags_that_cannot_work_are_refused(dunnock, tmp_path):
 
 def test_the_example_learns_on_the_emulated_board(dunnock, root, tmp_path):
     script = root / "examples/on_device/run.py"
-    printed = tool(
-        sys.executable, script, "--program", dunnock.path, "--folder", tmp_path, "--samples", 250
-    )
-    assert "going on from step 250" in printed
+    printed = tool(sys.executable, script, "--program", dunnock.path, "--folder", tmp_path)
+    assert "going on from step 1000" in printed
     # Without the shoes, 70% is the most that a model can reach.
     assert (
         dunnock.json("eval", tmp_path / "learned.onnx", "--data", tmp_path / "test.npz")["accuracy"]
-        > 70
+        > 80
     )
 
 
